@@ -1,0 +1,57 @@
+"""The pure JAX core: arrays in, frozen results out.
+
+Time is the leading axis and a function handles one member; an ensemble is `jax.vmap` of it.
+NaN in an input means missing. A failure sets a result's `status` and makes its numbers NaN.
+"""
+
+from netcs_jax.core.dependence.discovery import CausalGraph, pcmci
+from netcs_jax.core.distances.maps import d_ace, d_nmi
+from netcs_jax.core.distances.transport import wasserstein, wwd
+from netcs_jax.core.effects import CausalEffects, causal_effects
+from netcs_jax.core.regions.dmaps import Regions, delta_maps
+from netcs_jax.core.regions.growth import GrownRegions, grow_regions
+from netcs_jax.core.regions.network import RegionNetwork, region_network
+from netcs_jax.core.regions.seeds import Seeds, find_seeds
+from netcs_jax.core.regions.signals import region_coverage, region_signals
+from netcs_jax.core.regions.threshold import estimate_delta
+from netcs_jax.core.series.seasonal import anomalies
+from netcs_jax.core.status import Result, Status
+from netcs_jax.core.weights.performance import (
+    Weights,
+    calibrate_sigma,
+    model_means,
+    netcs_weights,
+    performance_weights,
+)
+from netcs_jax.core.weights.quantile import weighted_quantile
+
+__all__ = [
+    "CausalEffects",
+    "CausalGraph",
+    "GrownRegions",
+    "RegionNetwork",
+    "Regions",
+    "Result",
+    "Seeds",
+    "Status",
+    "Weights",
+    "anomalies",
+    "calibrate_sigma",
+    "causal_effects",
+    "d_ace",
+    "d_nmi",
+    "delta_maps",
+    "estimate_delta",
+    "find_seeds",
+    "grow_regions",
+    "model_means",
+    "netcs_weights",
+    "pcmci",
+    "performance_weights",
+    "region_coverage",
+    "region_network",
+    "region_signals",
+    "wasserstein",
+    "weighted_quantile",
+    "wwd",
+]

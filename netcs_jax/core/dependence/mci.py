@@ -1,0 +1,81 @@
+"""The momentary conditional independence test of every possible link (Runge et al. 2019)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from netcs_jax.core.arrays import inverse_root
+from netcs_jax.core.dependence.regression import least_pivot, regress
+from netcs_jax.core.loops import batch_size, padded_loop
+
+
+def mci_correlations(
+    correlation: Array, parents: Array, count: Array, lags: range
+) -> tuple[Array, Array, Array]:
+    """Partial correlation of X(t − τ) and Y(t) given the parents of both.
+
+    Returns r, the number of conditions and the test's soundness, each [lag, source, target].
+    Y's parents are partialled out once per target, so a test has only X's left to eliminate.
+    """
+    n_series, capacity = parents.shape
+    targets, slots = jnp.arange(n_series), jnp.arange(capacity)
+    count = jnp.minimum(count, capacity)
+    used = slots[None, :] < count[:, None]
+    fit = jax.vmap(partial(regress, correlation))(targets, parents, count)
+    # [target, column]: coordinates in the orthonormal span of the target's parents, what is left
+    # of the column's covariance with the target, and its slot among those parents.
+    loadings = jnp.einsum("tpc,tqp->tcq", correlation[parents], fit.whitener)
+    with_target = correlation[:n_series] - jnp.einsum("tcq,tq->tc", loadings, fit.projection)
+    slot = jnp.full(with_target.shape, capacity)
+    slot = slot.at[targets[:, None], parents].min(jnp.where(used, slots[None, :], capacity))
+    # [target, slot]: the unit direction that this parent alone adds to the span; zero for none.
+    own = fit.whitener * inverse_root(jnp.sum(fit.whitener**2, axis=1), used)[:, None, :]
+    own = jnp.pad(own.swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
+
+    def test(link: Array, target: Array) -> tuple[Array, Array, Array]:
+        source = link % n_series
+        columns = jnp.append(parents[source] + (link - source), link)
+        extra = used[source] & (slot[target, columns[:-1]] == capacity)
+        span = loadings[target, columns]
+        # A link that is itself a parent is no condition: give its own direction back.
+        direction = own[target, slot[target, link]]
+        back, back_y = span @ direction, fit.projection[target] @ direction
+        among = correlation[columns[:, None], columns[None, :]] - span @ span.T
+        among += jnp.outer(back, back)
+        state = (
+            among,
+            among[0],
+            with_target[target, columns] + back * back_y,
+            fit.unexplained[target] + back_y**2,
+            jnp.ones_like(back_y),
+        )
+        among, _, xy, yy, pivot = padded_loop(_eliminate, capacity, count[source], state, extra)
+        xx, tested = among[-1, -1], link != target
+        r = xy[-1] * inverse_root(xx * yy, tested)
+        pivot = jnp.where(tested, jnp.array([pivot, xx, yy * (1 - r**2)]).min(), 1)
+        conditions = count[target] - (slot[target, link] < capacity).astype(int) + extra.sum()
+        return r, conditions, (pivot > least_pivot(r.dtype)) & fit.sound[target]
+
+    # Sources with like numbers of parents share a batch, whose loop ends with the longest.
+    order = jnp.argsort(count)
+    links = (order[:, None] + n_series * jnp.array(lags)[None, :]).ravel()
+    results = jax.lax.map(
+        lambda link: jax.vmap(partial(test, link))(targets),
+        links,
+        batch_size=batch_size(len(links), n_series * (capacity + 1) ** 2),
+    )
+    rank = jnp.argsort(order)
+    r, conditions, sound = (x.reshape(n_series, -1, n_series)[rank].swapaxes(0, 1) for x in results)
+    return r, conditions, sound
+
+
+def _eliminate(k: Array, state: tuple[Array, ...], extra: Array) -> tuple[Array, ...]:
+    """Partial column k out of the covariances. Carrying its row lets the update work in place."""
+    among, row, xy, yy, pivot = state
+    variance = jnp.where(extra[k], row[k], 1)
+    multiple = jnp.where(extra[k], row / variance, 0)
+    among -= jnp.outer(multiple, row)
+    yy -= jnp.where(extra[k], xy[k] ** 2 / variance, 0)
+    return among, among[k + 1], xy - multiple * xy[k], yy, jnp.minimum(pivot, variance)

@@ -1,0 +1,1 @@
+"""Distances between a member and a reference."""

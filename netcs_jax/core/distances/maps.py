@@ -1,0 +1,83 @@
+"""Distances between maps painted region by region."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Real
+
+from netcs_jax.core.arrays import compiled, divide, shaped
+from netcs_jax.core.effects import CausalEffects
+from netcs_jax.core.regions.dmaps import Regions
+from netcs_jax.core.status import first_failure, nan_unless_ok
+
+
+@compiled()
+def d_ace(
+    ace: Real[ArrayLike, " node"] | CausalEffects,
+    reference: Real[ArrayLike, " node"] | CausalEffects,
+    mask: Bool[ArrayLike, "node cell"],
+    *,
+    valid: Bool[ArrayLike, " cell"],
+) -> Float[Array, ""]:
+    """Σ|a − b| between two ACE maps, over its expectation when the cells are shuffled.
+
+    Ricard et al. (2024), equation 4: 0 for equal maps and about 1 for unrelated ones. Each `valid`
+    (ocean) cell takes the largest ACE of the nodes that hold it, 0 if none. A failed fit gives NaN.
+    """
+    holds = shaped("mask", mask, bool, node=None, cell=None)
+    counted = shaped("valid", valid, bool, cell=holds.shape[1])
+
+    def paint(name: str, effects: ArrayLike | CausalEffects) -> tuple[Array, Array, Array]:
+        given = effects.ace if isinstance(effects, CausalEffects) else effects
+        values = shaped(name, given, node=len(holds))
+        palette = jnp.append(jnp.nan_to_num(values, nan=0), 0)
+        return palette, _labels(holds, values), jnp.isfinite(values).all()
+
+    a, labels_a, finite_a = paint("ace", ace)
+    b, labels_b, finite_b = paint("reference", reference)
+    joint = _joint_shares(labels_a, labels_b, len(a), len(b), counted)
+    gap = jnp.abs(a[:, None] - b[None, :])
+    ratio = divide(jnp.sum(joint * gap), joint.sum(axis=1) @ gap @ joint.sum(axis=0))
+    return jnp.where(finite_a & finite_b & counted.any(), ratio, jnp.nan)
+
+
+@compiled()
+def d_nmi(
+    a: Bool[ArrayLike, "region_a cell"] | Regions,
+    b: Bool[ArrayLike, "region_b cell"] | Regions,
+    *,
+    valid: Bool[ArrayLike, " cell"],
+) -> Float[Array, ""]:
+    """1 − 2 I(A; B) / (H(A) + H(B)) of two region maps over the `valid` cells.
+
+    Masks are ordered by falling strength, and a shared cell goes to the stronger region. Cells in
+    no region form one more class. A failed `Regions` gives NaN.
+    """
+    counted = shaped("valid", valid, bool, cell=None)
+    first, second = (
+        shaped(
+            "mask", x.mask if isinstance(x, Regions) else x, bool, region=None, cell=len(counted)
+        )
+        for x in (a, b)
+    )
+    labels = [_labels(mask, -jnp.arange(len(mask), dtype=float)) for mask in (first, second)]
+    joint = _joint_shares(labels[0], labels[1], len(first) + 1, len(second) + 1, counted)
+
+    def entropy(shares: Array) -> Array:
+        return -jnp.sum(shares * jnp.log(jnp.where(shares > 0, shares, 1)))
+
+    apart = entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1))
+    distance = jnp.clip(divide(2 * entropy(joint) - apart, apart), 0, 1)
+    codes = [x.status for x in (a, b) if isinstance(x, Regions)]
+    status = first_failure(jnp.zeros((), jnp.int32), *codes)
+    return nan_unless_ok(status, jnp.where(counted.any(), distance, jnp.nan))
+
+
+def _labels(mask: Array, priority: Array) -> Array:
+    """For each cell, its region of highest priority; one past the last region if it has none."""
+    scores = jnp.where(mask, priority[:, None], -jnp.inf)
+    outside = jnp.full((1, mask.shape[1]), jnp.finfo(scores.dtype).min)
+    return jnp.argmax(jnp.concatenate([scores, outside]), axis=0)
+
+
+def _joint_shares(a: Array, b: Array, n_a: int, n_b: int, valid: Array) -> Array:
+    counts = jnp.zeros((n_a, n_b)).at[a, b].add(valid.astype(float))
+    return divide(counts, counts.sum())

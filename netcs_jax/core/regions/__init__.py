@@ -1,0 +1,1 @@
+"""δ-MAPS: homogeneous regions and the network between them."""

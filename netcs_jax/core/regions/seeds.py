@@ -1,0 +1,44 @@
+"""Seeds: the cells that regions start from."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from netcs_jax.core.arrays import Scalar, compiled
+from netcs_jax.core.regions.cells import homogeneity, neighbourhoods, unit_cells
+
+
+class Seeds(eqx.Module):
+    """Local peaks of homogeneity."""
+
+    seed: Bool[Array, "*batch cell"]
+    homogeneity: Float[Array, "*batch cell"]
+    """Mean pairwise correlation of a cell and its valid neighbours; NaN if there is no pair."""
+    valid: Bool[Array, "*batch cell"]
+    """Cells that are never missing and not constant."""
+
+
+@compiled()
+def find_seeds(
+    anomalies: Real[ArrayLike, "time cell"], neighbours: Int[ArrayLike, "cell k"], delta: Scalar
+) -> Seeds:
+    """Cells whose neighbourhood is more homogeneous than δ and than any valid neighbour's.
+
+    `neighbours` holds cell indices, land included. A tie goes to the lower index.
+    """
+    z, valid = unit_cells(anomalies)
+    table = neighbourhoods(neighbours, valid)
+    cells = jnp.arange(len(valid), dtype=table.dtype)[:, None]
+    # Summing in index order makes equal neighbourhoods tie exactly.
+    total = jnp.zeros_like(z)
+    for column in jnp.sort(table, axis=1).T:
+        total += z.at[column].get(mode="fill", fill_value=0)
+    local = homogeneity(jnp.sum(total**2, axis=1), jnp.sum(table < len(valid), axis=1))
+    local = jnp.where(valid, local, -jnp.inf)
+    rival = local.at[table].get(mode="fill", fill_value=-jnp.inf)
+    beaten = (rival > local[:, None]) | ((rival == local[:, None]) & (table < cells))
+    return Seeds(
+        seed=(local > delta) & ~beaten.any(axis=1),
+        homogeneity=jnp.where(jnp.isfinite(local), local, jnp.nan),
+        valid=valid,
+    )

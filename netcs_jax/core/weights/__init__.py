@@ -1,0 +1,1 @@
+"""Model weights and weighted estimates."""
