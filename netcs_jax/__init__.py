@@ -1,0 +1,65 @@
+"""Judge climate models by their dynamics.
+
+The labelled workflows are here, the traceable array functions in `netcs_jax.core`, the figures in
+`netcs_jax.report` and systems with known truth in `netcs_jax.synthetic`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from netcs_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from netcs_jax import core, report, synthetic
+    from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_field
+    from netcs_jax.data.grid import nearest_neighbours
+    from netcs_jax.data.results import open_result, save_result
+    from netcs_jax.studies.constraint import constrain, score
+    from netcs_jax.studies.preparation import anomalies
+    from netcs_jax.studies.regions import find_regions
+    from netcs_jax.studies.weighting import weigh
+
+__all__ = [
+    "Ensemble",
+    "InputError",
+    "anomalies",
+    "constrain",
+    "core",
+    "find_regions",
+    "nearest_neighbours",
+    "open_ensemble",
+    "open_field",
+    "open_result",
+    "report",
+    "save_result",
+    "score",
+    "synthetic",
+    "weigh",
+]
+
+# Loaded on first use, so that the core needs no xarray and the command line starts at once.
+_HOMES = {
+    "Ensemble": "data.ensemble",
+    "anomalies": "studies.preparation",
+    "constrain": "studies.constraint",
+    "find_regions": "studies.regions",
+    "nearest_neighbours": "data.grid",
+    "open_ensemble": "data.ensemble",
+    "open_field": "data.ensemble",
+    "open_result": "data.results",
+    "save_result": "data.results",
+    "score": "studies.constraint",
+    "weigh": "studies.weighting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -13,13 +13,15 @@ def anomalies(
     detrend: bool,
     cycle: int = 12,
     baseline: Bool[ArrayLike, " time"] | None = None,
+    keep: Bool[ArrayLike, " time"] | None = None,
     standardize: bool = False,
 ) -> Float[Array, "time *space"]:
     """Subtract each calendar month's mean, then the least-squares line (cdo ymonsub, detrend).
 
     Steps must be evenly spaced, `cycle` to a year. `baseline` marks the steps that the monthly
-    statistics come from. `standardize` divides by each month's standard deviation last, so the
-    result has no units. Missing values stay missing and enter no fit; a month with no baseline
+    statistics come from, and `keep` those that the line is fitted to; both default to all.
+    `standardize` divides by each month's standard deviation last, so the result has no units.
+    Missing values stay missing and enter no fit; a month with no baseline
     value, or with no variance to standardise by, is missing too.
 
     Static: `detrend`, `cycle`, `standardize`.
@@ -46,7 +48,8 @@ def anomalies(
     climatology = divide(monthly_sum(values), count)
     values = jnp.where(present, values - climatology[month], 0)
     if detrend:
-        values = _without_line(values, present)
+        kept = True if keep is None else shaped("keep", keep, bool, time=steps)[:, None]
+        values = _without_line(values, present & kept)
     if standardize:
         variance = divide(monthly_sum(values**2), count) - divide(monthly_sum(values), count) ** 2
         varies = variance > (16 * jnp.finfo(values.dtype).eps * climatology) ** 2

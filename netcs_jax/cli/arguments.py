@@ -1,0 +1,116 @@
+"""The command line's grammar. Imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+from importlib.metadata import version
+from pathlib import Path
+
+_SOURCE = "a NetCDF file, a folder or a quoted glob"
+_TARGETS = "table with a model column and one column a target, such as ECS (CSV or xlsx)"
+
+
+def parser() -> argparse.ArgumentParser:
+    """Options that are not given stay unset, so that the library's defaults are the only ones."""
+    top = argparse.ArgumentParser(
+        prog="netcs", description="Judge climate models by their dynamics."
+    )
+    top.add_argument("--version", action="version", version=version("netcs-jax"))
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+        )
+        added.add_argument(
+            "--out",
+            type=Path,
+            default=Path(f"netcs-{name}"),
+            metavar="DIR",
+            help="folder for result.nc and report.html (default: %(default)s)",
+        )
+        added.add_argument("--overwrite", action="store_true", help="replace an existing result")
+        added.add_argument("--quiet", action="store_true", help="show no progress bars")
+        return added
+
+    regions = command("regions", "find δ-MAPS regions and their network in one monthly field")
+    regions.add_argument("field", nargs="+", help=_SOURCE)
+    _add_region_options(regions, "the whole record")
+    regions.add_argument(
+        "--resolution", type=float, metavar="DEGREES", help="interpolate a finer grid to this one"
+    )
+
+    constrain = command("constrain", "score an ensemble against observations and weigh its models")
+    constrain.add_argument("ensemble", nargs="+", help=_SOURCE)
+    against = constrain.add_mutually_exclusive_group(required=True)
+    against.add_argument(
+        "--reference",
+        "--references",
+        dest="references",
+        action="extend",
+        nargs="+",
+        metavar="SOURCE",
+        help="observed fields; regions and graph come from the first",
+    )
+    against.add_argument(
+        "--add-to", metavar="RESULT", help="add the members to a saved result, with its network"
+    )
+    constrain.add_argument("--targets", metavar="TABLE", help=_TARGETS)
+    _add_region_options(constrain, "1975 2014")
+    constrain.add_argument("--regions", metavar="FILE", help="your own mask(region, lat, lon)")
+    constrain.add_argument(
+        "--nodes",
+        nargs="+",
+        metavar="REGION",
+        help="regions in the causal graph, or one number: how many of the strongest (default: 9)",
+    )
+    constrain.add_argument("--tau-max", type=int, help="longest causal lag in months (default: 3)")
+    constrain.add_argument("--pc-alpha", type=float, help="level of parent search (default: 0.05)")
+    constrain.add_argument("--alpha", type=float, help="level of a causal link (default: 0.05)")
+    constrain.add_argument(
+        "--min-coverage",
+        type=float,
+        help="least share of a region that a run covers (default: 0.5)",
+    )
+
+    weigh = command("weigh", "turn distances into weights and constrained estimates")
+    weigh.add_argument("distances", help="a result.nc of constrain, or a table of distances")
+    table = weigh.add_mutually_exclusive_group(required=True)
+    table.add_argument("table", nargs="?", default=None, metavar="targets", help=_TARGETS)
+    table.add_argument("--targets", metavar="TABLE", help="the same, as an option")
+    weigh.add_argument(
+        "--sigma",
+        type=_widths,
+        action="extend",
+        nargs="+",
+        metavar="TARGET=σ,σ",
+        help="fixed widths, one a diagnostic in column order, as in ECS=0.32,0.31",
+    )
+    weigh.add_argument(
+        "--diagnostics", nargs="+", metavar="NAME", help="columns to use (default: all)"
+    )
+
+    demo = command("demo", "write a synthetic ensemble, constrain it, and compare with the truth")
+    demo.add_argument("--models", dest="n_models", type=int, metavar="N", help="default: 24")
+    demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3")
+    demo.add_argument(
+        "--tie", type=float, help="correlation of dynamics with log sensitivity (default: 0.9)"
+    )
+    demo.add_argument("--seed", type=int, help="default: 0")
+    return top
+
+
+def _add_region_options(command: argparse.ArgumentParser, period: str) -> None:
+    add = command.add_argument
+    add("--variable", help="needed where a file holds several fields")
+    add("--period", nargs=2, type=int, metavar=("FIRST", "LAST"), help=f"years (default: {period})")
+    add("--latitudes", nargs=2, type=float, metavar=("SOUTH", "NORTH"), help="default: -60 60")
+    add("--delta", type=float, help="least homogeneity of a region (default: estimated)")
+    add("--k", "-k", type=int, help="neighbours of a cell (default: 8)")
+    add("--seed", type=int, help="draws the pairs of cells that δ is estimated from (default: 0)")
+
+
+def _widths(text: str) -> tuple[str, list[float]]:
+    target, _, widths = text.rpartition("=")
+    try:
+        return target, [float(width) for width in widths.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form ECS=0.32,0.31") from None

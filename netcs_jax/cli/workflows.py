@@ -1,0 +1,86 @@
+"""What each command calls, and where its output goes."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import xarray as xr
+from tqdm.auto import tqdm
+
+import netcs_jax as ncs
+from netcs_jax.data.results import replacing
+from netcs_jax.errors import InputError
+from netcs_jax.studies.preparation import coarsened
+
+
+def run(
+    command: str, *, out: Path, overwrite: bool = False, quiet: bool = False, **options: Any
+) -> None:
+    """Run a workflow, write `result.nc` and `report.html` into `out`, and print the summary."""
+    stored, page = out / "result.nc", out / "report.html"
+    for path in (stored, page):
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists; pass --overwrite or choose another --out")
+    # Learn now, and not after the work, that the output cannot be written.
+    with TemporaryDirectory(
+        dir=next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    ):
+        pass
+    if command == "demo":
+        options["folder"] = out / "data"
+    workflows = {"regions": _regions, "constrain": _constrain, "weigh": _weigh, "demo": _demo}
+    result = workflows[command](progress=not quiet, **options)
+
+    ncs.save_result(result, stored, overwrite=overwrite)
+    page.unlink(missing_ok=True)
+    print(ncs.report.summary(result), flush=True)
+    with replacing(page) as scratch:
+        ncs.report.write_report(result, scratch)
+    print(f"\nWrote {stored} and {page}")
+
+
+def _regions(
+    field: list[str],
+    *,
+    progress: bool,
+    variable: str | None = None,
+    period: list[int] | None = None,
+    resolution: float | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    with tqdm(desc="Anomalies", total=2, unit="step", disable=not progress) as bar:
+        values = coarsened(field, variable, period, resolution)
+        anomalies = ncs.anomalies(values, detrend=True)
+        bar.update()
+        bar.set_description("δ-MAPS")
+        result = ncs.find_regions(anomalies, **options)
+        bar.update()
+    return result if resolution is None else result.assign_attrs(resolution=resolution)
+
+
+def _constrain(ensemble: list[str], *, add_to: str | None = None, **options: Any) -> xr.Dataset:
+    if add_to is not None:
+        if fixed := sorted(options.keys() - {"targets", "variable", "progress"}):
+            raise InputError(f"--{fixed[0].replace('_', '-')} is set by the result of --add-to")
+        return ncs.score(ensemble, add_to, **options)
+    if len(nodes := options.get("nodes", [])) == 1:
+        options["nodes"] = int(nodes[0]) if nodes[0].isdigit() else nodes[0].split(",")
+    return ncs.constrain(ensemble, **options)
+
+
+def _weigh(distances: str, *, table: str | None, progress: bool, **options: Any) -> xr.Dataset:
+    if "sigma" in options:
+        options["sigma"] = dict(options["sigma"])
+    return ncs.weigh(distances, table or options.pop("targets"), **options)
+
+
+def _demo(*, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
+    ensemble = ncs.synthetic.pseudo_ensemble(**options)
+    files = ensemble.write(folder)
+    result = ncs.constrain(*files, progress=progress)
+    result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
+    result.attrs["synthetic"] = (
+        f"The data is synthetic: pseudo-models drawn with seed {ensemble.seed}, whose dynamics "
+        f"correlate {ensemble.tie:g} with their log sensitivity. It says nothing about the Earth."
+    )
+    return result

@@ -1,0 +1,1 @@
+"""From files and xarray objects to plain arrays."""

@@ -1,0 +1,160 @@
+"""Grouping of files into fields, members and references."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import xarray as xr
+from beartype import beartype
+
+from netcs_jax.data.months import Years
+from netcs_jax.data.run import Run, follows
+from netcs_jax.data.sources import IN_MEMORY, Labelled, Source, parts_of
+from netcs_jax.errors import InputError
+
+_VARIANT_ENDING = re.compile(r"[_.\s/-]r\d+(i\d+p\d+(f\d+)?)?$")
+
+
+@dataclass(frozen=True, repr=False)
+class Ensemble:
+    """Members in order of name. Each has a `name`, a `model` and a `load(period)` method."""
+
+    members: tuple[Run, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self.members]
+
+    @property
+    def models(self) -> list[str]:
+        """Each member's model."""
+        return [str(member.model) for member in self.members]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.members)
+
+    def __getitem__(self, name: str) -> Run:
+        return dict(zip(self.names, self.members, strict=True))[name]
+
+    def __repr__(self) -> str:
+        counts = Counter(self.models)
+        listed = ", ".join(f"{model} ({count})" for model, count in counts.items())
+        return f"<Ensemble of {len(self)} members of {len(counts)} models: {listed}>"
+
+
+@beartype
+def open_field(
+    source: Source, variable: str | None = None, *, period: Years | None = None
+) -> xr.DataArray:
+    """Read one field, which may be split over files, as (time, lat, lon) with each axis rising.
+
+    Longitudes come back in [0, 360), or from below zero for a region across Greenwich. Fill values
+    become NaN. `variable` is needed only where a file holds several fields.
+    """
+    found = parts_of(source, variable)
+    field = _one_run(found).load(period)
+    facts = {"source_id": found[0].model, "variant_label": found[0].variant}
+    field.attrs |= {name: fact for name, fact in facts.items() if fact}
+    if found[0].path:
+        field.encoding["source"] = str(found[0].path)
+    return field
+
+
+def open_run(source: Source, variable: str | None = None) -> Run:
+    """The one lazy field in `source`."""
+    return _one_run(parts_of(source, variable))
+
+
+def _one_run(found: list[Labelled], name: str = "") -> Run:
+    if len(runs := {(each.model, each.variant) for each in found}) > 1:
+        raise InputError(f"The source holds {len(runs)} different runs where one field is needed")
+    name = name or found[0].part.origin
+    return Run.join(name, found[0].model, [each.part for each in found])
+
+
+@beartype
+def open_ensemble(
+    source: Source | Ensemble, variable: str | None = None, *, progress: bool = False
+) -> Ensemble:
+    """Find an ensemble's members without reading their fields.
+
+    A member's model is its `source_id`, else the one in its CMIP file name, else its key in a
+    mapping (less an ending such as `_r1i1p1f1`), else its folder. Files with the same model and
+    variant label are parts of one member. A key that stands for a single member becomes its name.
+    """
+    if isinstance(source, Ensemble):
+        return source
+    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
+        members = []
+        for key, item in source.items():
+            runs = _members(parts_of(item, variable), _VARIANT_ENDING.sub("", str(key)))
+            members += [replace(runs[0], name=str(key))] if len(runs) == 1 else runs
+    else:
+        members = _members(parts_of(source, variable, progress=progress), None)
+    if not members:
+        raise InputError("The ensemble is empty")
+    members.sort(key=lambda member: member.name)
+    held = {str(m.parts[0].data.name).lower(): m for m in members if m.parts[0].origin != IN_MEMORY}
+    if len(held.keys() - {"sst"} | ({"tos"} if "sst" in held else set())) > 1:
+        examples = " and ".join(f"{name} in {member.label}" for name, member in held.items())
+        raise InputError(f"The members hold different variables; name the one to use: {examples}")
+    for first, second in pairwise(members):
+        if first.name == second.name:
+            raise InputError(f"The same member is given twice: {first.label} and {second.label}")
+    return Ensemble(tuple(members))
+
+
+def _members(found: list[Labelled], key: str | None) -> list[Run]:
+    groups, unnamed = defaultdict(list), Counter()
+    for each in found:
+        model = each.model or key or (each.path and each.path.absolute().parent.name)
+        if not model:
+            raise InputError(
+                "A field in memory does not say which model it is from: set its source_id "
+                "attribute, or pass a mapping from model to fields"
+            )
+        label = each.variant or (each.path and each.path.stem)
+        if not label:
+            unnamed[model] += 1
+            label = str(unnamed[model])
+        name = label if label.startswith(f"{model}_") or label == model else f"{model}_{label}"
+        groups[name, model].append(each.part)
+    return [Run.join(name, model, parts) for (name, model), parts in groups.items()]
+
+
+def open_references(source: Source, variable: str | None) -> list[Run]:
+    """The references in the order given. Files that follow one another in time are one."""
+    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
+        named = [
+            (str(name), parts_of(item, variable, or_only_field=True))
+            for name, item in source.items()
+        ]
+    else:
+        listed = isinstance(source, Sequence) and not isinstance(source, str)
+        items = [
+            parts_of(item, variable, or_only_field=True)
+            for item in (source if listed else [source])
+        ]
+        if _consecutive(everything := [each for item in items for each in item]):
+            items = [everything]
+        groups = [
+            g for item in items for g in ([item] if _consecutive(item) else [[x] for x in item])
+        ]
+        names = [group[0].path.stem if group[0].path else "reference" for group in groups]
+        named = [
+            (name if names.count(name) == 1 else f"{name}_{index + 1}", group)
+            for index, (name, group) in enumerate(zip(names, groups, strict=True))
+        ]
+    if not named:
+        raise InputError("No reference is given")
+    return [_one_run(group, name) for name, group in named]
+
+
+def _consecutive(found: list[Labelled]) -> bool:
+    parts = sorted((each.part for each in found), key=lambda part: part.months.min())
+    return bool(parts) and all(follows(*pair) for pair in pairwise(parts))

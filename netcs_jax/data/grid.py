@@ -1,0 +1,157 @@
+"""Rectilinear grids and their geometry, computed once on the host."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from netcs_jax.errors import InputError
+
+# Degrees. Coordinates stored in float32 are off by up to 3e-5.
+_SAME = 1e-4
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cell centres in degrees, both rising. Cells are numbered row by row from the south.
+
+    Longitudes lie in [0, 360), but a regional grid across Greenwich starts below zero.
+    """
+
+    lat: tuple[float, ...]
+    lon: tuple[float, ...]
+
+    @classmethod
+    def arrange(cls, lat: np.ndarray, lon: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
+        """The grid of any layout's coordinates, and where its rows and columns are in that layout."""
+        lat, lon = lat.astype(float), lon.astype(float)
+        if not (np.all(np.abs(lat) <= 90 + _SAME) and np.all(np.abs(lon) <= 720)):
+            raise InputError("its coordinates are not latitudes and longitudes in degrees")
+        rows = np.argsort(lat)
+        if np.any(np.diff(lat[rows]) < _SAME):
+            raise InputError("a latitude is repeated")
+        east = lon - 360 * np.floor((lon + _SAME) / 360)
+        columns = np.argsort(east, kind="stable")
+        columns = columns[np.diff(east[columns], prepend=-np.inf) > _SAME]
+        east = east[columns]
+        if not _closes(east):
+            start = (np.argmax(_gaps(east)) + 1) % len(east)
+            if start:
+                east[start:] -= 360
+            east, columns = np.roll(east, -start), np.roll(columns, -start)
+        return cls(tuple(lat[rows].tolist()), tuple(east.tolist())), rows, columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.lat), len(self.lon)
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """Labelled coordinates for xarray."""
+        north = {"standard_name": "latitude", "units": "degrees_north"}
+        east = {"standard_name": "longitude", "units": "degrees_east"}
+        return {"lat": ("lat", list(self.lat), north), "lon": ("lon", list(self.lon), east)}
+
+    @property
+    def area(self) -> np.ndarray:
+        """cos(latitude) of each cell."""
+        return np.cos(np.deg2rad(self.lat)).repeat(len(self.lon))
+
+    def rows_within(self, latitudes: tuple[float, float]) -> slice:
+        """The rows between two latitudes, both included."""
+        south, north = sorted(latitudes)
+        start, stop = np.searchsorted(self.lat, [south - _SAME, north + _SAME]).tolist()
+        if start == stop:
+            raise InputError(f"The grid has no row between latitudes {south} and {north}")
+        return slice(start, stop)
+
+    def band(self, rows: slice) -> "Grid":
+        return Grid(self.lat[rows], self.lon)
+
+    def no_finer_than(self, degrees: float) -> "Grid":
+        """This grid or, if its cells are smaller, the part of a regular one that it covers.
+
+        At 2° that is the grid of Ricard et al.: centres at odd latitudes and even longitudes.
+        """
+        if min(self.shape) < 2 or not degrees:
+            return self
+        if np.median(np.diff(self.lat)) * np.median(np.diff(self.lon)) > 0.99 * degrees**2:
+            return self
+        lat, lon = np.arange(degrees / 2 - 90, 90, degrees), np.arange(0, 360, degrees)
+        rows, columns = _axis_weights(self, Grid(tuple(lat), tuple(lon)))
+        lat, lon = lat[rows.sum(axis=1) > 0], lon[columns.sum(axis=1) > 0]
+        if not (lat.size and lon.size):
+            raise InputError(f"The field covers no cell of a {degrees}° grid")
+        return Grid.arrange(lat, lon)[0]
+
+
+def _gaps(lon: np.ndarray) -> np.ndarray:
+    return np.diff(lon, append=lon[0] + 360)
+
+
+def _closes(lon: np.ndarray) -> bool:
+    """Whether rising longitudes go all the way round."""
+    gaps = np.sort(_gaps(lon))
+    return len(gaps) > 2 and bool(gaps[-1] < 1.5 * gaps[-2])
+
+
+def nearest_neighbours(lat: Any, lon: Any, k: int = 8) -> np.ndarray:
+    """[cell, k] indices of each cell's nearest cells on the sphere, for `core.delta_maps`.
+
+    `lat` and `lon` are the axes in degrees, and cells are numbered as in `field.reshape(time, -1)`.
+    Land counts like any cell. Of cells equally far (1 − cos distance rounded to 1e-10) the more
+    southern is nearer, then the more western.
+    """
+    north, east = (x.ravel().astype(float) for x in np.meshgrid(lat, lon, indexing="ij"))
+    if not 1 <= k < len(north):
+        raise InputError(f"k must lie between 1 and {len(north) - 1} on this grid, not {k}")
+    phi, lam = np.deg2rad(north), np.deg2rad(east)
+    points = np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=1)
+    # Twice the need, so that all cells tied for the last place are among them.
+    chord, near = map(np.asarray, KDTree(points).query(points, min(2 * k + 9, len(north))))
+    distance = np.where(near == np.arange(len(near))[:, None], np.inf, np.round(chord**2 / 2, 10))
+    offset = (east[near] - east[:, None] + 180) % 360 - 180
+    order = np.lexsort((offset, north[near], distance), axis=1)
+    return np.take_along_axis(near, order[:, :k], axis=1)
+
+
+@lru_cache(maxsize=8)
+def bilinear(source: Grid, target: Grid) -> tuple[slice, sparse.csr_array]:
+    """The source rows that interpolation needs, and the map [target cell, cell of those rows].
+
+    A target cell outside the source grid has an empty row. Corners of zero weight are left out.
+    """
+    rows, columns = _axis_weights(source, target)
+    if not (rows.nnz and columns.nnz):
+        raise InputError("its grid does not overlap the reference's")
+    needed = slice(int(rows.indices.min()), int(rows.indices.max()) + 1)
+    return needed, sparse.csr_array(sparse.kron(rows[:, needed], columns, format="csr"))
+
+
+def reachable(operator: sparse.csr_array, valid: np.ndarray) -> np.ndarray:
+    """The target cells that lie within the source grid and have no invalid corner."""
+    return (np.diff(operator.indptr) > 0) & (operator @ (~valid).astype(float) == 0)
+
+
+def _axis_weights(source: Grid, target: Grid) -> tuple[sparse.csr_array, sparse.csr_array]:
+    lon = np.array(source.lon)
+    wanted = (np.array(target.lon) - lon[0] + _SAME) % 360 + lon[0] - _SAME
+    knots = np.append(lon, lon[0] + 360) if _closes(lon) else lon
+    rows = _linear_weights(np.array(source.lat), np.array(target.lat), len(source.lat))
+    return rows, _linear_weights(knots, wanted, len(lon))
+
+
+def _linear_weights(knots: np.ndarray, wanted: np.ndarray, size: int) -> sparse.csr_array:
+    (inside,) = np.nonzero((wanted > knots[0] - _SAME) & (wanted < knots[-1] + _SAME))
+    position = np.interp(wanted[inside], knots, np.arange(len(knots)))
+    nearest = np.round(position).astype(int)
+    position = np.where(np.abs(knots[nearest] - wanted[inside]) < _SAME, nearest, position)
+    below = np.floor(position).astype(int)
+    shares = np.concatenate([below + 1 - position, position - below])
+    index = np.tile(inside, 2), np.concatenate([below, below + 1]) % size
+    weights = sparse.csr_array((shares, index), shape=(len(wanted), size))
+    weights.eliminate_zeros()
+    return weights

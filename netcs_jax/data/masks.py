@@ -1,0 +1,38 @@
+"""Regions that the user brings."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.part import horizontal_axes
+from netcs_jax.data.sources import open_netcdf
+from netcs_jax.errors import InputError, naming
+
+MaskSource = str | os.PathLike | xr.Dataset | xr.DataArray
+
+
+def read_masks(source: MaskSource) -> tuple[Grid, np.ndarray, np.ndarray]:
+    """The grid, the boolean mask [region, cell] and the labels of `mask(region, lat, lon)`."""
+    if not isinstance(source, xr.Dataset | xr.DataArray):
+        path = Path(source, "result.nc") if Path(source).is_dir() else source
+        with open_netcdf(path) as dataset, naming(str(path)):
+            return read_masks(dataset)
+    with naming("regions"):
+        if isinstance(source, xr.Dataset) and "mask" not in source:
+            raise InputError("there is no variable mask(region, lat, lon)")
+        mask = source["mask"] if isinstance(source, xr.Dataset) else source
+        lat, lon = horizontal_axes(mask)
+        if mask.ndim != 3 or not np.isin(mask.fillna(0), (0, 1)).all():
+            raise InputError(
+                "they must be a mask(region, lat, lon) of 0 and 1. From a map of labels, make one "
+                "with labels == xr.DataArray([1, 2, ...], dims='region')"
+            )
+        mask = mask.transpose(..., *lat.dims, *lon.dims)
+        labels = np.array(mask[mask.dims[0]].values.tolist())
+        if len(set(labels)) < len(labels):
+            raise InputError("two regions have the same label")
+        grid, rows, columns = Grid.arrange(lat.values, lon.values)
+    return grid, (mask.values[:, rows][:, :, columns] == 1).reshape(len(labels), -1), labels

@@ -1,0 +1,62 @@
+"""Results on disk."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import xarray as xr
+from beartype import beartype
+
+from netcs_jax.data.sources import open_netcdf
+from netcs_jax.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def provenance(workflow: str, **settings: Any) -> dict[str, Any]:
+    """A result's attributes: its format, what made it, and each setting that is not None."""
+    known = {name: value for name, value in settings.items() if value is not None}
+    made = {"format_version": FORMAT_VERSION, "netcs_jax_version": version("netcs-jax")}
+    return {**made, "workflow": workflow, **known}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
+
+
+@beartype
+def save_result(result: xr.Dataset, path: str | os.PathLike, *, overwrite: bool = False) -> None:
+    """Write a result as NetCDF, all or nothing. An existing file is kept unless `overwrite`."""
+    if Path(path).exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
+    masks = {name: {"zlib": True} for name, array in result.items() if array.dtype == bool}
+    with replacing(Path(path)) as scratch:
+        result.drop_encoding().to_netcdf(scratch, engine="netcdf4", encoding=masks)
+
+
+@beartype
+def open_result(source: str | os.PathLike | xr.Dataset) -> xr.Dataset:
+    """Read a saved result, given its file or the folder that holds `result.nc`."""
+    if isinstance(source, xr.Dataset):
+        result, origin = source, "The dataset"
+    else:
+        origin = Path(source, "result.nc") if Path(source).is_dir() else source
+        with open_netcdf(origin) as stored:
+            result = stored.load()
+    if not {"format_version", "workflow"} <= set(result.attrs):
+        raise InputError(f"{origin} is not a result of netcs_jax")
+    if result.attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{origin} has format {result.attrs['format_version']}, from a newer netcs_jax; "
+            f"this one reads up to {FORMAT_VERSION}"
+        )
+    return result

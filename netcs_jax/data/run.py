@@ -1,0 +1,124 @@
+"""One run or observational record, which may be split over files, read in blocks of time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.months import Years, month_name, require_monthly, within
+from netcs_jax.data.part import Part
+from netcs_jax.data.values import anomaly_units
+from netcs_jax.errors import InputError, naming
+
+BLOCK_VALUES = 2**23
+MAX_LOADED_VALUES = 2**30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A member of an ensemble, or a reference. Nothing is read until asked for."""
+
+    name: str
+    model: str | None
+    parts: tuple[Part, ...]
+    """In order of time."""
+
+    @classmethod
+    def join(cls, name: str, model: str | None, parts: list[Part]) -> "Run":
+        """The run whose time is split over `parts`."""
+        ordered = sorted(parts, key=lambda part: part.months.min())
+        for earlier, later in zip(ordered, ordered[1:], strict=False):
+            both = f"{earlier.origin} and {later.origin}"
+            if str(earlier.data.name).lower() != str(later.data.name).lower():
+                raise InputError(f"{both} hold different variables; name the one to use")
+            if not follows(earlier, later):
+                raise InputError(f"{name} is given twice: {both} overlap in time")
+            if earlier.grid != later.grid:
+                raise InputError(f"{name}: {both} are on different grids")
+            if earlier.data.attrs.get("units") != later.data.attrs.get("units"):
+                raise InputError(f"{name}: {both} have different units")
+        return cls(name, model, tuple(ordered))
+
+    def __repr__(self) -> str:
+        return f"<Run {self.label}>"
+
+    @property
+    def origin(self) -> str:
+        return ", ".join(part.origin for part in self.parts)
+
+    @property
+    def label(self) -> str:
+        """The name and the file, for messages."""
+        origin = self.parts[0].origin + (" and others" if len(self.parts) > 1 else "")
+        return origin if self.name in ("", origin) else f"{self.name} ({origin})"
+
+    @property
+    def grid(self) -> Grid:
+        return self.parts[0].grid
+
+    @property
+    def units(self) -> str:
+        return anomaly_units(self.parts[0].data)
+
+    def require_monthly(self, period: Years | None) -> None:
+        require_monthly(np.concatenate([part.months for part in self.parts]), period)
+
+    def time(self, period: Years | None) -> np.ndarray:
+        return np.concatenate([part.time[_steps(part, period)] for part in self.parts])
+
+    def blocks(self, period: Years | None, rows: slice = slice(None)) -> Iterator[np.ndarray]:
+        """The values [time, cell] of these grid rows in order of time, in blocks of bounded size."""
+        n_cells = len(self.grid.lat[rows]) * len(self.grid.lon)
+        most = max(1, BLOCK_VALUES // n_cells)
+        for part in self.parts:
+            steps = _steps(part, period)
+            try:
+                for start in range(0, len(steps), most):
+                    yield part.read(steps[start : start + most], rows).reshape(-1, n_cells)
+            finally:
+                # An open file keeps its chunk cache, which would add up over an ensemble.
+                part.close()
+
+    def require_no_empty_step(self, period: Years | None, rows: slice = slice(None)) -> None:
+        """Name the cause when no cell is complete: no data at all, or a month without any."""
+        empty = np.concatenate([np.isnan(block).all(axis=1) for block in self.blocks(period, rows)])
+        if empty.all():
+            raise InputError("all of its values are missing")
+        if empty.any():
+            months = np.concatenate([part.months[_steps(part, period)] for part in self.parts])
+            raise InputError(
+                f"it has missing months: {empty.sum()} hold no value, "
+                f"the first being {month_name(months[empty][0])}"
+            )
+
+    def load(self, period: Years | None = None) -> xr.DataArray:
+        """The field in memory as (time, lat, lon), each rising, with NaN for missing."""
+        with naming(self.label):
+            time = self.time(period)
+            if not len(time):
+                raise InputError(f"it has no data in the period {period}")
+            if (size := len(time) * np.prod(self.grid.shape)) > MAX_LOADED_VALUES:
+                raise InputError(
+                    f"its {size:,} values are past the limit of {MAX_LOADED_VALUES:,} for one "
+                    "field in memory; choose a shorter period"
+                )
+            values = np.concatenate(list(self.blocks(period))).reshape(-1, *self.grid.shape)
+            if np.isnan(values).all():
+                raise InputError("all of its values are missing")
+        first = self.parts[0].data
+        coords = {"time": time, **self.grid.coords}
+        return xr.DataArray(values, coords, ("time", "lat", "lon"), first.name, dict(first.attrs))
+
+
+def follows(earlier: Part, later: Part) -> bool:
+    """Whether `later` starts after `earlier` ends."""
+    if earlier.months.max() != later.months.min():
+        return bool(earlier.months.max() < later.months.min())
+    return earlier.time.dtype == later.time.dtype and bool(earlier.time.max() < later.time.min())
+
+
+def _steps(part: Part, period: Years | None) -> np.ndarray:
+    (steps,) = np.nonzero(within(part.months, period))
+    return steps[np.argsort(part.time[steps], kind="stable")]

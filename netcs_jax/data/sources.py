@@ -1,0 +1,141 @@
+"""From whatever the user passes as a source to its parts, and the run that each belongs to."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax.data.part import Part, choose_variable, recognise
+from netcs_jax.errors import InputError, naming
+
+Source = str | os.PathLike | xr.Dataset | xr.DataArray | Sequence[Any] | Mapping[str, Any]
+"""A path, glob, folder or xarray object, or a list or mapping of them."""
+
+IN_MEMORY = "a field in memory"
+_SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
+_VARIANT = r"r\d+i\d+p\d+(?:f\d+)?"
+_CMIP_NAME = re.compile(
+    rf"(?P<variable>[^_]+)_[^_]+_(?P<model>[^_]+)_[^_]+_(?P<variant>(?:s\d+-)?{_VARIANT})(_|$)"
+)
+_MEMBER_DIMS = ("member", "member_id", "realization", "variant_label", "model", "source_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """A part, with what its metadata and file name say about its run."""
+
+    part: Part
+    path: Path | None
+    model: str | None
+    variant: str | None
+
+
+def entries(source: Source) -> list[Path | xr.Dataset | xr.DataArray]:
+    """Every file and xarray object in `source`; folders are searched in depth."""
+    if isinstance(source, xr.Dataset | xr.DataArray):
+        return [source]
+    if isinstance(source, str | os.PathLike):
+        return list(_files(Path(source).expanduser()))
+    items = source.values() if isinstance(source, Mapping) else source
+    if not (found := [entry for item in items for entry in entries(item)]):
+        raise InputError("The source is empty")
+    return found
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    pattern = glob.escape(str(path)) + "/**" if path.is_dir() else str(path)
+    matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
+    if path.is_dir():
+        # A broken link stays in, so that it is reported and its member is not silently lost.
+        files = [m for m in matches if m.suffix.lower() in _SUFFIXES and not m.is_dir()]
+    else:
+        files = [file for m in matches for file in (_files(m) if m.is_dir() else [m])]
+    if not files:
+        raise FileNotFoundError(f"No NetCDF file found at {path}")
+    return list(dict.fromkeys(files))
+
+
+def parts_of(
+    source: Source, variable: str | None, *, or_only_field: bool = False, progress: bool = False
+) -> list[Labelled]:
+    """Open each entry of `source`, leaving out CMIP files that hold another variable.
+
+    With `or_only_field`, an entry without `variable` gives its one field: observations name SST
+    differently from models.
+    """
+    found = entries(source)
+    if variable is not None and not or_only_field:
+        found = [entry for entry in found if not _holds_other(entry, variable)] or found
+    with tqdm(found, desc="Opening", unit="file", disable=not progress) as bar:
+        return [labelled for entry in bar for labelled in _open(entry, variable, or_only_field)]
+
+
+def _holds_other(entry: Path | xr.Dataset | xr.DataArray, variable: str) -> bool:
+    match = _CMIP_NAME.match(entry.stem) if isinstance(entry, Path) else None
+    return match is not None and match["variable"].lower() != variable.lower()
+
+
+def open_netcdf(path: str | os.PathLike) -> xr.Dataset:
+    """Open a file lazily, with an error that names it."""
+    try:
+        return xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=False)
+    except FileNotFoundError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as NetCDF: {error}") from error
+
+
+def _open(
+    entry: Path | xr.Dataset | xr.DataArray, variable: str | None, or_only_field: bool
+) -> Iterator[Labelled]:
+    if isinstance(entry, Path):
+        with open_netcdf(entry) as dataset:
+            yield from _label(str(entry), entry, dataset, variable, or_only_field)
+        return
+    path = Path(entry.encoding["source"]) if "source" in entry.encoding else None
+    if isinstance(entry, xr.DataArray):
+        variable = str(entry.name or "field")
+        entry = entry.to_dataset(name=variable)
+    origin = str(path or IN_MEMORY)
+    # The copy does not own the user's file, so it is never closed on them.
+    yield from _label(origin, path, entry.copy(), variable, or_only_field)
+
+
+def _label(
+    origin: str, path: Path | None, dataset: xr.Dataset, variable: str | None, or_only_field: bool
+) -> Iterator[Labelled]:
+    with naming(origin):
+        held = {str(name).lower() for name in dataset.data_vars}
+        lacking = or_only_field and str(variable).lower() not in held
+        data = choose_variable(dataset, None if lacking else variable)
+        named = _CMIP_NAME.match(path.stem) if path else None
+        for run in _runs(data):
+            scalars = {name: value.item() for name, value in run.coords.items() if not value.ndim}
+            facts = {**dataset.attrs, **run.attrs, **scalars}
+            model = facts.get("source_id") or scalars.get("model") or (named and named["model"])
+            labels = [scalars[dim] for dim in _MEMBER_DIMS[:4] if dim in scalars]
+            variant = labels[0] if labels else facts.get("variant_label")
+            variant = (named and named["variant"]) if variant is None else variant
+            yield Labelled(recognise(origin, dataset, run), path, _text(model), _text(variant))
+
+
+def _runs(data: xr.DataArray) -> Iterator[xr.DataArray]:
+    dim = next((dim for dim in _MEMBER_DIMS if dim in data.dims), None)
+    if dim is None:
+        yield data
+        return
+    labelled = data.assign_coords({dim: data[dim]})
+    for index in range(data.sizes[dim]):
+        yield from _runs(labelled.isel({dim: index}))
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value).strip() or None

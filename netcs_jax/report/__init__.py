@@ -1,0 +1,20 @@
+"""Figures, summary and HTML page, drawn from a result Dataset alone.
+
+Each `plot_*` function returns a Matplotlib figure; save it with `.savefig("name.pdf")`.
+"""
+
+from netcs_jax.report.charts import plot_distance_plane, plot_ranges, plot_weights
+from netcs_jax.report.maps import plot_causal_network, plot_regions, plot_strength
+from netcs_jax.report.page import write_report
+from netcs_jax.report.text import summary
+
+__all__ = [
+    "plot_causal_network",
+    "plot_distance_plane",
+    "plot_ranges",
+    "plot_regions",
+    "plot_strength",
+    "plot_weights",
+    "summary",
+    "write_report",
+]

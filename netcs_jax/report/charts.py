@@ -1,0 +1,146 @@
+"""Charts of distances, weights and estimates."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from netcs_jax.report.style import (
+    EQUAL,
+    TRUTH,
+    WEIGHTED,
+    WIDTH,
+    diagnostic_name,
+    label_points,
+    plain,
+    require,
+    styled,
+    target_label,
+)
+
+MOST_NAMED_MODELS = 60
+
+
+def model_distances(result: xr.Dataset) -> xr.DataArray:
+    """distance(diagnostic, model), also for a result without targets."""
+    if "distance" in result:
+        return result["distance"]
+    require(result, "wwd", "constrain or weigh")
+    means = result[["wwd", "d_ace"]].groupby("member_model").mean()
+    return means.rename(member_model="model").to_dataarray("diagnostic")
+
+
+@styled
+def plot_distance_plane(result: xr.Dataset) -> Figure:
+    """Models in the plane of the first two diagnostics, coloured by the first target."""
+    distance = model_distances(result)[:2]
+    if len(distance) < 2:
+        raise ValueError("The plane needs two diagnostics")
+    figure = Figure((WIDTH, 5.2))
+    ax = figure.add_subplot(title="Distance to the reference")
+    x, y = distance.values
+    if "member_model" in result:
+        ax.scatter(result["wwd"], result["d_ace"], 7, "0.72", lw=0, label="member")
+    known = np.zeros(len(x), bool)
+    marker = {"s": 36, "edgecolors": "0.2", "linewidths": 0.5, "zorder": 3}
+    unknown = "model mean"
+    if "target_value" in result:
+        target, value = result["target"].values[0], result["target_value"].values[0]
+        known, unknown = np.isfinite(value), f"model mean, no {plain(target)}"
+        dots = ax.scatter(x[known], y[known], c=value[known], cmap="plasma", **marker)
+        dots.set_label("model mean")
+        figure.colorbar(dots, label=target_label(target), shrink=0.6, pad=0.02)
+    if not known.all():
+        ax.scatter(x[~known], y[~known], c="white", label=unknown, **marker)
+    if x.min() > 0 and x.max() > 4 * x.min():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    across, up = (plain(diagnostic_name(name)) for name in distance["diagnostic"].values)
+    units = result["wwd"].attrs.get("units") if "wwd" in result else None
+    ax.set(xlabel=across + (f" ({plain(units)})" if units else ""), ylabel=up)
+    ax.margins(0.08)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0.1)
+    if len(x) <= MOST_NAMED_MODELS:
+        label_points(ax, distance.values.T, distance["model"].values.tolist())
+    return figure
+
+
+@styled
+def plot_weights(result: xr.Dataset) -> Figure:
+    """Each model's weight for each target, in order of the target's value."""
+    require(result, "weight", "weigh, or of constrain with targets")
+    rows = min(int((result["weight"] > 0).sum("model").max()), MOST_NAMED_MODELS)
+    figure, axes = _panels(result, 2, 1.0 + 0.135 * rows)
+    for ax, target in zip(axes, result["target"].values, strict=True):
+        one = result.sel(target=target)
+        weight, value = one["weight"].values, one["target_value"].values
+        (taking_part,) = np.nonzero(weight > 0)
+        shown = taking_part[np.argsort(-weight[taking_part], kind="stable")[:rows]]
+        shown = shown[np.argsort(value[shown], kind="stable")]
+        places = np.arange(len(shown))
+        shares = one["diagnostic_weight"].values[:, shown] / one.sizes["diagnostic"]
+        for index, name in enumerate(one["diagnostic"].values):
+            colour = (WEIGHTED, "#56b4e9", "#009e73", "#e69f00", "#cc79a7")[index % 5]
+            left, label = shares[:index].sum(axis=0), f"from {plain(diagnostic_name(name))}"
+            ax.barh(places, shares[index], 0.75, left, color=colour, label=label)
+        ax.axvline(1 / len(taking_part), color="0.2", lw=0.7, ls="--", label="equal weight")
+        names = [f"{plain(one['model'].values[at])}  {value[at]:#.3g}" for at in shown]
+        ax.set_yticks(places, names, size=6.5)
+        ax.set_xlim(0, 1.04 * weight.max())
+        ax.tick_params(axis="y", length=0)
+        part = f", the {rows} heaviest" if rows < len(taking_part) else ""
+        ax.set(xlabel="Weight", title=target_label(target) + part, ylim=(-0.7, len(shown) - 0.3))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    return figure
+
+
+@styled
+def plot_ranges(result: xr.Dataset) -> Figure:
+    """Equal against weighted: median, mean, likely (box) and very likely (line) range."""
+    require(result, "estimate", "weigh, or of constrain with targets")
+    figure, axes = _panels(result, 3, 3.3)
+    for ax, target in zip(axes, result["target"].values, strict=True):
+        one = result.sel(target=target)
+        known = one["weight"].values > 0
+        values, weights = one["target_value"].values[known], one["weight"].values[known]
+        for x, (weighting, colour) in enumerate((("equal", EQUAL), ("weighted", WEIGHTED))):
+            at = one["estimate"].sel(weighting=weighting).to_series().to_dict()
+            ax.vlines(x, at["very_likely_low"], at["very_likely_high"], color=colour, lw=1.2)
+            ax.bar(x, at["likely_high"] - at["likely_low"], 0.26, at["likely_low"], color=colour)
+            ax.hlines(at["median"], x - 0.13, x + 0.13, color="white", lw=1.8, zorder=3)
+            ax.plot(x, at["mean"], "D", ms=3.5, mfc="black", mec="none", zorder=4)
+            ax.text(x - 0.16, at["median"], f"{at['median']:#.3g}", ha="right", va="center")
+            area = 450 * (weights if x else np.full(len(values), 1 / len(values)))
+            ax.scatter(np.full(len(values), x + 0.3), values, area, colour, alpha=0.5, lw=0)
+        if "truth" in one:
+            ax.axhline(float(one["truth"]), color=TRUTH, lw=1, ls="--", zorder=0)
+        ax.use_sticky_edges = False
+        ax.set_xticks([0.08, 1.08], ["equal weights", "weighted"])
+        ax.set(xlim=(-0.5, 1.55), title=target_label(target))
+    handles = [
+        Line2D([], [], color=WEIGHTED, lw=7, solid_capstyle="butt", label="17–83 % and median"),
+        Line2D([], [], color=WEIGHTED, lw=1.2, label="5–95 %"),
+        Line2D([], [], color="black", marker="D", ms=3, ls="", label="mean"),
+        Line2D(
+            [], [], color=WEIGHTED, marker="o", alpha=0.5, ls="", label="model, sized by weight"
+        ),
+    ]
+    if "truth" in result:
+        handles.append(Line2D([], [], color=TRUTH, lw=1, ls="--", label="truth"))
+    figure.legend(handles=handles, loc="outside lower center", ncols=5)
+    return figure
+
+
+def _panels(result: xr.Dataset, per_row: int, height: float) -> tuple[Figure, list[Axes]]:
+    """One panel a target."""
+    count = result.sizes["target"]
+    columns, rows = min(count, per_row), -(-count // per_row)
+    figure = Figure((WIDTH, height * rows))
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes

@@ -1,0 +1,105 @@
+"""The self-contained HTML report."""
+
+import base64
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from netcs_jax.report import charts, maps, text
+from netcs_jax.report.style import diagnostic_name
+
+_TITLES = {
+    "regions": "δ-MAPS regions and their network",
+    "constrain": "netCS: models judged by their networks",
+    "weigh": "netCS weights",
+}
+
+
+def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
+    """Write a result as one HTML file that needs nothing beside it."""
+    environment = Environment(
+        loader=PackageLoader("netcs_jax.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"embedded": _embedded, "cell": _cell}
+    targets = result["target"].values if "estimate" in result else []
+    page = environment.get_template("page.html").render(
+        result=result,
+        title=_TITLES[result.attrs["workflow"]],
+        text=text,
+        charts=charts,
+        maps=maps,
+        by_target=[result.sel(target=target) for target in targets],
+        models=_model_table(result),
+        regions=_region_table(result),
+        inputs=_input_table(result),
+        settings={
+            name: ", ".join(map(str, np.atleast_1d(value)))
+            for name, value in result.attrs.items()
+            if name not in ("notes", "synthetic")
+        },
+    )
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def _embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=220, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "–" if np.isnan(value) else text.figures(value)
+
+
+def _model_table(result: xr.Dataset) -> dict[str, Any]:
+    if "distance" not in result and "wwd" not in result:
+        return {}
+    distance = charts.model_distances(result)
+    table: dict[str, Any] = {"Model": distance["model"].values}
+    if "member_model" in result:
+        table["Members"] = np.unique(result["member_model"], return_counts=True)[1]
+    else:
+        table["Members"] = result["model_members"].values
+    table |= {diagnostic_name(row["diagnostic"].item()): row.values for row in distance}
+    for target in result["target"].values if "weight" in result else ():
+        weights = result["weight"].sel(target=target).values
+        table[str(target)] = result["target_value"].sel(target=target).values
+        table[f"{target} weight"] = [f"{weight:.4f}" if weight else "–" for weight in weights]
+    return table
+
+
+def _region_table(result: xr.Dataset) -> dict[str, Any]:
+    if "mask" not in result:
+        return {}
+    strength = result["strength"].values
+    table = {
+        "Region": result["region"].values,
+        "Cells": result["mask"].sum(("lat", "lon")).values,
+        "Links": (result["network_weight"] != 0).sum("other_region").values,
+        "Strength": strength,
+        "Share": [f"{share:.1%}" for share in strength / (strength.sum() or 1)],
+    }
+    if "homogeneity" in result:
+        table["Homogeneity"] = [f"{value:.2f}" for value in result["homogeneity"].values]
+    if "node" in result.dims:
+        ace = result["reference_ace"][0].reindex(node=result["region"].values).values
+        table["ACE"] = ["–" if np.isnan(value) else f"{value:.3f}" for value in ace]
+        table["Least cover"] = [f"{c:.0%}" for c in result["member_coverage"].min("member").values]
+    return table
+
+
+def _input_table(result: xr.Dataset) -> dict[str, Any]:
+    if "member" not in result.dims:
+        return {}
+    return {
+        "Run": [*result["reference"].values, *result["member"].values],
+        "Source": [*result["reference_source"].values, *result["member_source"].values],
+    }

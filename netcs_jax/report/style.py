@@ -1,0 +1,88 @@
+"""What all figures share."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
+
+Parameters = ParamSpec("Parameters")
+
+WIDTH = 7.2
+"""Inches: two columns of a journal."""
+EQUAL, WEIGHTED, TRUTH = "#8c8c8c", "#0072b2", "#d55e00"
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.linewidth": 0.6,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE"}
+
+
+def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
+    """Draw in the house style, leaving the user's own settings as they are."""
+
+    @functools.wraps(draw)
+    def with_style(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE):
+            return draw(*args, **kwargs)
+
+    return with_style
+
+
+def plain(text: Any) -> str:
+    """The user's text, such that Matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def diagnostic_name(name: Any) -> str:
+    return _DIAGNOSTICS.get(str(name), str(name))
+
+
+def target_label(target: Any) -> str:
+    return f"{target} (K)" if target in ("ECS", "TCR") else plain(target)
+
+
+def require(result: xr.Dataset, name: str, made_by: str) -> None:
+    if name not in result:
+        raise ValueError(f"This figure needs a result of {made_by}")
+
+
+def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:
+    """Write each label at the nearest spot that is free, with a line to its point if that is far."""
+    figure: Any = ax.figure
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    pixels, scale = ax.transData.transform(points), figure.dpi / 72
+    frame = ax.get_window_extent()
+    taken = [Bbox([point - 3.5 * scale, point + 3.5 * scale]) for point in pixels]
+    turns = np.deg2rad([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200])
+    ways = np.stack([np.cos(turns), np.sin(turns)], axis=1)
+    crowding = (np.linalg.norm(pixels[:, None] - pixels, axis=2) < 40 * scale).sum(axis=1)
+
+    for index in np.argsort(-crowding, kind="stable"):
+        text = ax.text(0, 0, plain(labels[index]), size=6, ha="center", va="center", zorder=5)
+        half = np.array(text.get_window_extent().size) / 2 + 0.6 * scale
+        spots = []
+        for reach in (4.5, 10, 17, 26, 36, 48):
+            for way in ways:
+                anchor = pixels[index] + way * reach * scale
+                centre = anchor + way / np.abs(way).max() * half
+                box = Bbox([centre - half, centre + half])
+                outside = not (frame.contains(*box.p0) and frame.contains(*box.p1))
+                spots.append((box.count_overlaps(taken) + 9 * outside, reach, centre, anchor, box))
+        _, reach, centre, anchor, box = min(spots, key=lambda spot: spot[:2])
+        taken.append(box)
+        centre, anchor = ax.transData.inverted().transform([centre, anchor])
+        text.set_position(tuple(centre))
+        if reach > 5:
+            line = np.stack([points[index], anchor], axis=1)
+            ax.plot(*line, color="0.45", lw=0.4, zorder=2, scalex=False, scaley=False)

@@ -1,0 +1,1 @@
+"""The workflows. Each returns labelled NumPy data computed in float64."""

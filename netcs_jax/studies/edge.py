@@ -1,0 +1,35 @@
+"""Where the labelled workflows meet the core."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from beartype import beartype
+
+from netcs_jax import core
+from netcs_jax.errors import InputError
+
+Parameters = ParamSpec("Parameters")
+Value = TypeVar("Value")
+Whole = int | np.integer
+Number = int | float | np.integer | np.floating
+
+
+def workflow(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]:
+    """Check the arguments' types and compute in float64, whatever JAX is set to outside."""
+    checked = beartype(function)
+
+    @functools.wraps(function)
+    def in_float64(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Value:
+        with jax.enable_x64(True):
+            return checked(*args, **kwargs)
+
+    return in_float64
+
+
+def require_ok(status: Any, step: str) -> None:
+    """Turn a failed status into an error."""
+    if (outcome := core.Status(int(status))) != core.Status.OK:
+        raise InputError(f"{step} failed: {outcome.cause}")

@@ -1,0 +1,106 @@
+"""The reference network: regions, nodes and causal graph, found once in the first reference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from netcs_jax import core
+from netcs_jax.data.masks import MaskSource, read_masks
+from netcs_jax.data.run import Run
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.edge import Whole, require_ok
+from netcs_jax.studies.preparation import anomalies
+from netcs_jax.studies.reduction import regridded
+from netcs_jax.studies.regions import NO_LINKS, find_regions, given_regions
+from netcs_jax.studies.scoring import checked_signals, node_index
+
+RESOLUTION = 2.0
+DEFAULT_NODES = 9
+Nodes = Whole | Sequence[Any] | np.ndarray | xr.DataArray
+
+
+def reference_network(
+    references: list[Run], regions: MaskSource | None, nodes: Nodes | None, settings: dict[str, Any]
+) -> xr.Dataset:
+    """All that is needed to score a member, with `settings` as its attributes."""
+    network = _regions(references[0], regions, settings)
+    network.attrs |= settings
+    with naming(references[0].label):
+        if not network["strength"].any():
+            raise InputError(f"{NO_LINKS} and WWD is undefined")
+    network.coords["node"] = _choose_nodes(network["strength"], nodes)
+
+    signals, coverage = zip(*(checked_signals(run, network) for run in references), strict=True)
+    series = [signal[:, node_index(network)] for signal in signals]
+    options = {name: settings[name] for name in ("tau_max", "pc_alpha", "alpha")}
+    graph = jax.device_get(core.pcmci(series[0], **options))
+    with naming(references[0].label):
+        require_ok(graph.status, "PCMCI")
+        if not (graph.links[:, :, 1:].any(axis=2) & ~np.eye(len(graph.links), dtype=bool)).any():
+            raise InputError("PCMCI finds no lagged link between two nodes, so D_ACE is undefined")
+    effects = [jax.device_get(core.causal_effects(each, graph.links)) for each in series]
+    for run, fit in zip(references, effects, strict=True):
+        with naming(run.label):
+            require_ok(fit.status, "fitting its causal effects")
+
+    by_link, labels = ("cause", "effect", "lag"), network["node"].values
+    return network.assign(
+        {
+            "causal_link": (by_link, np.array(graph.links)),
+            "causal_value": (by_link, np.array(graph.val_matrix)),
+            "causal_p": (by_link, np.array(graph.p_matrix)),
+            "path_coefficient": (by_link, np.array(effects[0].coefficients)),
+            "reference_signal": (("reference", "time", "region"), np.stack(signals)),
+            "reference_coverage": (("reference", "region"), np.stack(coverage)),
+            "reference_source": ("reference", [run.origin for run in references]),
+        }
+        | {
+            f"reference_{name}": (("reference", "node"), [getattr(fit, name) for fit in effects])
+            for name in ("ace", "acs", "amce")
+        }
+    ).assign_coords(
+        cause=labels,
+        effect=labels,
+        lag=np.arange(settings["tau_max"] + 1),
+        reference=[run.name for run in references],
+    )
+
+
+def _regions(reference: Run, regions: MaskSource | None, settings: dict[str, Any]) -> xr.Dataset:
+    def anomalies_on(grid: Any) -> xr.DataArray:
+        with naming(reference.label):
+            field = regridded(reference, grid, settings["period"].tolist())
+        return anomalies(field, detrend=True)
+
+    if regions is not None:
+        grid, mask, labels = read_masks(regions)
+        field = anomalies_on(grid)
+        with naming(reference.label):
+            return given_regions(field, mask, labels)
+    grid, latitudes = reference.grid.no_finer_than(RESOLUTION), settings["latitudes"]
+    return find_regions(
+        anomalies_on(grid.band(grid.rows_within(tuple(latitudes)))),
+        delta=settings.get("delta_given"),
+        k=settings["k"],
+        latitudes=latitudes,
+        seed=settings["seed"],
+    )
+
+
+def _choose_nodes(strength: xr.DataArray, nodes: Nodes | None) -> np.ndarray:
+    labels = strength["region"].values
+    if nodes is None or isinstance(nodes, int | np.integer):
+        count = min(DEFAULT_NODES, len(labels)) if nodes is None else nodes
+        if not 2 <= count <= len(labels):
+            raise InputError(f"nodes must lie between 2 and the {len(labels)} regions, not {count}")
+        return labels[np.argsort(-strength.values, kind="stable")[:count]]
+    position = {str(label): at for at, label in enumerate(labels)}
+    wanted = [str(node) for node in np.asarray(nodes).tolist()]
+    if unknown := [node for node in wanted if node not in position]:
+        raise InputError(f"Node {unknown[0]} is not one of the regions: {', '.join(position)}")
+    if len(wanted) < 2 or len(set(wanted)) < len(wanted):
+        raise InputError(f"nodes must be two or more different regions, not {', '.join(wanted)}")
+    return labels[[position[node] for node in wanted]]

@@ -1,0 +1,175 @@
+"""δ-MAPS regions of a labelled field."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from netcs_jax import core
+from netcs_jax.core.regions.cells import unit_cells
+from netcs_jax.data.ensemble import open_run
+from netcs_jax.data.grid import Grid, nearest_neighbours
+from netcs_jax.data.results import provenance
+from netcs_jax.data.sources import Source
+from netcs_jax.data.values import anomaly_units
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.edge import Number, Whole, require_ok, workflow
+from netcs_jax.studies.reduction import regridded
+
+MIN_MONTHS = 36
+MAX_VALUES = 400_000_000
+NETWORK_LAGS, NETWORK_FDR = 12, 0.05
+NO_LINKS = "No two regions are significantly correlated, so every strength is zero"
+
+
+@workflow
+def find_regions(
+    anomalies: Source,
+    *,
+    delta: Number | None = None,
+    k: Whole = 8,
+    latitudes: Sequence[Number] = (-60, 60),
+    seed: Whole = 0,
+) -> xr.Dataset:
+    """Find δ-MAPS regions, their signals and their network in monthly anomalies.
+
+    Args:
+        anomalies: from `anomalies`; a field that still has its seasonal cycle is refused.
+        delta: the mean pairwise correlation that a region must exceed; estimated if None.
+        k: the number of neighbours that start a region and that it can grow into.
+        latitudes: the band to search, both ends included.
+        seed: draws the pairs of cells from which δ is estimated.
+
+    Returns `mask(region, lat, lon)`, `signal(time, region)`, `strength(region)` and the links,
+    with regions numbered from 0 by falling strength.
+    """
+    run = open_run(anomalies)
+    south, north = map(float, latitudes)
+    grid = run.grid.band(run.grid.rows_within((south, north)))
+    with naming(run.label):
+        run.require_monthly(None)
+        _require_size(len(run.time(None)), grid)
+        if delta is not None and not 0 < delta < 1:
+            raise InputError(f"delta must lie between 0 and 1, not {delta}")
+        field = regridded(run, grid, None)
+        # Ties and random pairs follow the order of the cells, so fix it by longitude mod 360.
+        shift = int(np.sum(np.array(grid.lon) < -1e-3))
+        values = np.roll(field.values, -shift, axis=2).reshape(len(field), -1)
+        _require_anomalies(values)
+        neighbours = nearest_neighbours(grid.lat, np.roll(grid.lon, -shift), int(k))
+        key = jax.random.key(seed)
+        found = core.delta_maps(
+            values,
+            neighbours,
+            grid.area,
+            key=key,
+            delta=delta,
+            tau_max=NETWORK_LAGS,
+            fdr=NETWORK_FDR,
+        )
+        require_ok(found.status, "δ-MAPS")
+        if not found.count:
+            raise InputError(
+                f"no region found: no neighbourhood is more homogeneous than δ = {found.delta:.2f}"
+            )
+
+    def restore(cells: Any) -> np.ndarray:
+        return np.roll(np.reshape(np.asarray(cells), (*cells.shape[:-1], *grid.shape)), shift, -1)
+
+    labels = np.arange(int(found.count))
+    result = describe_regions(
+        field, restore(found.mask), restore(found.valid), labels, found.signal, found.network
+    )
+    result["homogeneity"] = "region", np.array(found.homogeneity)
+    result["delta"] = float(found.delta)
+    done = {
+        name: field.attrs.get(name) for name in ("period", "baseline", "detrended", "standardized")
+    }
+    result.attrs |= provenance(
+        "regions",
+        source=run.origin,
+        variable=str(field.name),
+        delta_given=delta,
+        k=k,
+        latitudes=[south, north],
+        seed=seed,
+        **done,
+    )
+    result.attrs["notes"] = (
+        "" if result["strength"].any() else f"{NO_LINKS} and the order is by size."
+    )
+    return result
+
+
+def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> xr.Dataset:
+    """Signals and network of the user's regions, cut to the valid cells of these anomalies."""
+    grid = Grid(tuple(field["lat"].values), tuple(field["lon"].values))
+    _require_size(len(field), grid)
+    values = field.values.reshape(len(field), -1)
+    valid = np.asarray(_valid_cells(values))
+    mask = mask & valid
+    for label in labels[~mask.any(axis=1)][:1]:
+        raise InputError(f"region {label} holds none of its valid cells")
+    signal = core.region_signals(values, mask, grid.area)
+    network = core.region_network(signal, tau_max=NETWORK_LAGS, fdr=NETWORK_FDR)
+    mask, valid = mask.reshape(-1, *grid.shape), valid.reshape(grid.shape)
+    return describe_regions(field, mask, valid, labels, signal, network)
+
+
+def describe_regions(
+    field: xr.DataArray,
+    mask: np.ndarray,
+    valid: np.ndarray,
+    labels: np.ndarray,
+    signal: Any,
+    network: core.RegionNetwork,
+) -> xr.Dataset:
+    """Label regions of `field` and their network."""
+    units = anomaly_units(field)
+    linear, squared = ({"units": units}, {"units": f"{units}2"}) if units.isalpha() else ({}, {})
+    pairs = "region", "other_region"
+    return xr.Dataset(
+        {
+            "mask": (("region", "lat", "lon"), mask),
+            "valid": (("lat", "lon"), valid),
+            "signal": (("time", "region"), np.array(signal), linear),
+            "strength": ("region", np.array(network.strength), squared),
+            "network_link": (pairs, np.array(network.links)),
+            "network_lag": (pairs, np.array(network.lag)),
+            "network_weight": (pairs, np.array(network.weight), squared),
+        },
+        {**field.coords, "region": labels, "other_region": labels},
+        {"network_lags": NETWORK_LAGS, "network_fdr": NETWORK_FDR},
+    )
+
+
+def _require_size(months: int, grid: Grid) -> None:
+    if months < MIN_MONTHS:
+        raise InputError(f"too few samples: regions need {MIN_MONTHS} months, not {months}")
+    if (size := months * grid.shape[0] * grid.shape[1]) > MAX_VALUES:
+        raise InputError(
+            f"its {size:,} values are past the limit of {MAX_VALUES:,} for δ-MAPS; "
+            "use a coarser grid"
+        )
+
+
+def _require_anomalies(values: np.ndarray) -> None:
+    # Twelve monthly means explain 11/T of pure noise; a short baseline leaves somewhat more.
+    if (share := float(_seasonal_share(values))) > 0.1 + 22 / len(values):
+        raise InputError(
+            f"it still has its seasonal cycle, which explains {share:.0%} of a cell's variance; "
+            "pass it through anomalies(field, detrend=True) first"
+        )
+
+
+@jax.jit
+def _valid_cells(values: Any) -> jax.Array:
+    return unit_cells(values)[1]
+
+
+@jax.jit
+def _seasonal_share(values: Any) -> jax.Array:
+    z, valid = unit_cells(values)
+    return 1 - (core.anomalies(z.T, detrend=False) ** 2).sum() / valid.sum(dtype=float)

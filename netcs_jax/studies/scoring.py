@@ -1,0 +1,138 @@
+"""Distances of runs to a reference network."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from scipy.spatial import KDTree
+
+from netcs_jax import core
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.run import Run
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.edge import require_ok
+from netcs_jax.studies.reduction import reduce_to_signals
+
+# Both allow for the rounding of fields that were stored in float32, in kelvin.
+_SAME_SIGNAL = 1e-4
+_LEAST_EIGENVALUE = 1e-7
+
+
+def node_index(network: xr.Dataset) -> np.ndarray:
+    """Where the nodes are among the regions."""
+    return network.indexes["region"].get_indexer(network.indexes["node"])
+
+
+def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The run's signals in the network's regions, and its coverage of them."""
+    grid = Grid(tuple(network["lat"].values.tolist()), tuple(network["lon"].values.tolist()))
+    labels = network["region"].values
+    mask = network["mask"].values.reshape(len(labels), -1)
+    with naming(run.label):
+        signals, coverage = reduce_to_signals(run, grid, mask, network.attrs["period"].tolist())
+        if coverage.min() < (least := network.attrs["min_coverage"]):
+            raise InputError(
+                f"it lacks most of region {labels[coverage.argmin()]}: {coverage.min():.0%} of its "
+                f"area is covered by cells that are not missing or constant, and min_coverage is "
+                f"{least:.0%}. Leave out the run or the region, or lower min_coverage"
+            )
+        for label in labels[~signals.any(axis=0)][:1]:
+            raise InputError(f"its signal in region {label} is constant")
+        eigenvalues, vectors = np.linalg.eigh(np.corrcoef(signals[:, node_index(network)].T))
+        if eigenvalues[0] < _LEAST_EIGENVALUE:
+            involved = network["node"].values[np.abs(vectors[:, 0]) > 0.05]
+            raise InputError(
+                f"its signals in regions {', '.join(map(str, involved))} are collinear"
+            )
+    return signals, coverage
+
+
+def score_members(members: Iterable[Run], network: xr.Dataset) -> xr.Dataset:
+    """Reduce one member at a time to its signals, and measure it against every reference."""
+    nodes = node_index(network)
+    measure = partial(
+        _measure,
+        nodes=nodes,
+        links=network["causal_link"].values,
+        reference_signals=network["reference_signal"].values,
+        reference_ace=network["reference_ace"].values,
+        strength=network["strength"].values,
+        node_mask=network["mask"].values[nodes].reshape(len(nodes), -1),
+        valid=network["valid"].values.ravel(),
+    )
+    runs, rows = [], []
+    for member in members:
+        signals, coverage = checked_signals(member, network)
+        effects, wwd, d_ace = jax.device_get(measure(signals))
+        with naming(member.label):
+            require_ok(effects.status, "fitting its causal effects")
+        runs.append(member)
+        rows.append((signals, coverage, wwd, d_ace, effects.ace, effects.acs, effects.amce))
+    signals, coverage, wwd, d_ace, ace, acs, amce = map(np.stack, zip(*rows, strict=True))
+    units = network["signal"].attrs
+    return xr.Dataset(
+        {
+            "wwd": ("member", wwd.mean(axis=1), units),
+            "d_ace": ("member", d_ace.mean(axis=1)),
+            "wwd_by_reference": (("member", "reference"), wwd, units),
+            "d_ace_by_reference": (("member", "reference"), d_ace),
+            "ace": (("member", "node"), ace),
+            "acs": (("member", "node"), acs),
+            "amce": (("member", "node"), amce),
+            "member_signal": (("member", "time", "region"), signals, units),
+            "member_coverage": (("member", "region"), coverage),
+            "member_source": ("member", [run.origin for run in runs]),
+        },
+        {
+            "member": [run.name for run in runs],
+            "member_model": ("member", [str(run.model) for run in runs]),
+        },
+    )
+
+
+@jax.jit
+def _measure(
+    signals: Any,
+    *,
+    nodes: Any,
+    links: Any,
+    reference_signals: Any,
+    reference_ace: Any,
+    strength: Any,
+    node_mask: Any,
+    valid: Any,
+) -> tuple[core.CausalEffects, jax.Array, jax.Array]:
+    effects = core.causal_effects(signals[:, nodes], links)
+    wwd = jax.vmap(partial(core.wwd, signals, strength=strength))(reference_signals)
+    d_ace = jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)
+    return effects, wwd, d_ace
+
+
+def require_distinct(result: xr.Dataset) -> None:
+    """Refuse runs with the same data, whatever their files are called."""
+    names, signals = [], []
+    for kind in ("reference", "member"):
+        pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
+        names += [f"{name} ({source})" for name, source in pairs]
+        signals += list(result[f"{kind}_signal"].values)
+    for first, second in _equal_pairs(signals)[:1]:
+        n_references = result.sizes["reference"]
+        if second < n_references:
+            fault = "The same reference is given twice"
+        elif first < n_references:
+            fault = "The reference is among the members"
+        else:
+            fault = "The same member is given twice"
+        raise InputError(f"{fault}: {names[first]} and {names[second]} hold the same data")
+
+
+def _equal_pairs(signals: Sequence[np.ndarray]) -> list[tuple[int, int]]:
+    tolerance = _SAME_SIGNAL * signals[0].std(axis=0)
+    glimpses = np.array([signal[:8, 0] for signal in signals])
+    near = KDTree(glimpses).query_pairs(10 * tolerance[0])
+    return sorted(
+        (a, b) for a, b in near if np.all((signals[a] - signals[b]).std(axis=0) < tolerance)
+    )

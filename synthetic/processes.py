@@ -1,0 +1,70 @@
+"""Stable vector autoregressions with a known graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Seed = int | np.integer | Sequence[int]
+_BURN_IN = 200
+_LARGEST_RADIUS = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class VarProcess:
+    """x_j(t) = Σ coefficients[i, j, τ] · x_i(t − τ) + unit normal noise, for τ ≥ 1."""
+
+    coefficients: np.ndarray
+
+    @property
+    def links(self) -> np.ndarray:
+        """The true graph [source, target, lag]."""
+        return self.coefficients != 0
+
+    @property
+    def spectral_radius(self) -> float:
+        """The largest eigenvalue of the companion matrix in size; below 1 the process is stable."""
+        n_series = len(self.coefficients)
+        step = self._step()
+        companion = np.vstack([step, np.eye(step.shape[1] - n_series, step.shape[1])])
+        return float(np.abs(np.linalg.eigvals(companion)).max())
+
+    def simulate(self, steps: int, seed: Seed = 0) -> np.ndarray:
+        """One stationary realisation [time, series]."""
+        n_series, _, n_lags = self.coefficients.shape
+        series = np.random.default_rng(seed).standard_normal((_BURN_IN + steps, n_series))
+        step = self._step()
+        for t in range(n_lags - 1, len(series)):
+            series[t] += step @ series[t - n_lags + 1 : t][::-1].ravel()
+        return series[_BURN_IN:]
+
+    def _step(self) -> np.ndarray:
+        """[target, (lag, source)]: maps the recent past, latest first, to the next values."""
+        return self.coefficients[:, :, 1:].transpose(1, 2, 0).reshape(len(self.coefficients), -1)
+
+
+def stable_var(
+    n_series: int,
+    tau_max: int,
+    *,
+    links_per_series: float | int = 1.5,
+    coupling: tuple[float, float] = (0.2, 0.4),
+    memory: tuple[float, float] = (0.3, 0.7),
+    seed: Seed = 0,
+) -> VarProcess:
+    """Draw a process: each series has a lag-1 `memory`, and random pairs a lagged `coupling`.
+
+    Both are drawn evenly from their ranges, couplings with either sign. If the process would be
+    nearly unstable, all roots are shrunk by one factor, which keeps the graph.
+    """
+    if n_series < 1 or tau_max < 1:
+        raise ValueError("n_series and tau_max must be at least 1")
+    random = np.random.default_rng(seed)
+    coefficients = np.zeros((n_series, n_series, tau_max + 1))
+    coefficients[:, :, 1] = np.diag(random.uniform(*memory, n_series))
+    pairs = random.permutation(np.argwhere(~np.eye(n_series, dtype=bool)))
+    for source, target in pairs[: round(links_per_series * n_series)]:
+        lag = random.integers(1, tau_max + 1)
+        coefficients[source, target, lag] = random.choice([-1, 1]) * random.uniform(*coupling)
+    shrink = _LARGEST_RADIUS / max(VarProcess(coefficients).spectral_radius, _LARGEST_RADIUS)
+    return VarProcess(coefficients * shrink ** np.arange(tau_max + 1))
