@@ -1,7 +1,7 @@
 """Pseudo-models whose sensitivity is tied to their dynamics."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,7 +75,8 @@ class PseudoEnsemble:
     def _field(self, trait: float, seed: list[int], record: int = 1) -> xr.DataArray:
         coefficients = self.process.coefficients
         own = np.eye(len(coefficients), dtype=bool)[:, :, None]
-        process = VarProcess(np.where(own, coefficients, coefficients * np.exp(0.35 * trait)))
+        scaled = np.where(own, coefficients, coefficients * np.exp(0.35 * trait))
+        process = replace(self.process, coefficients=scaled)
         signals = process.simulate(12 * (self.years[1] - self.years[0] + 1), [*seed, 0])
         signals *= 0.6 * np.exp(0.15 * trait) / signals.std(axis=0).mean()
         return paint(self.mask, signals, self.years[0], _NOISE, [*seed, record])
@@ -107,7 +108,7 @@ def pseudo_ensemble(
     tcr = 2.0 * (ecs / 3.6) ** 0.65 * np.exp(0.05 * chance[1])
 
     # Links run one way along the regions, so that no scaling of them can make a model unstable.
-    drawn = stable_var(n_regions, 3, links_per_series=3, coupling=(0.15, 0.3), seed=[seed, 1])
+    drawn = stable_var(n_regions, 3, links_per_series=2, coupling=(0.15, 0.3), seed=[seed, 1])
     one_way = drawn.coefficients * ~np.tri(n_regions, k=-1, dtype=bool)[:, :, None]
     names = pd.Index([f"Pseudo-{index + 1:02d}" for index in range(n_models)], name="model")
     return PseudoEnsemble(
@@ -116,7 +117,7 @@ def pseudo_ensemble(
         traits=pd.Series(traits[:-1], index=names),
         world_trait=float(world_trait),
         tie=float(tie),
-        process=VarProcess(one_way),
+        process=VarProcess(np.abs(one_way), noise_correlation=0.25),
         mask=basins(n_regions, resolution),
         n_members=n_members,
         years=years,

@@ -15,6 +15,8 @@ class VarProcess:
     """x_j(t) = Σ coefficients[i, j, τ] · x_i(t − τ) + unit normal noise, for τ ≥ 1."""
 
     coefficients: np.ndarray
+    noise_correlation: float = 0.0
+    """Between any two series at one time. It shows as lag-0 links, which `links` leaves out."""
 
     @property
     def links(self) -> np.ndarray:
@@ -32,7 +34,9 @@ class VarProcess:
     def simulate(self, steps: int, seed: Seed = 0) -> np.ndarray:
         """One stationary realisation [time, series]."""
         n_series, _, n_lags = self.coefficients.shape
-        series = np.random.default_rng(seed).standard_normal((_BURN_IN + steps, n_series))
+        noise = np.random.default_rng(seed).standard_normal((_BURN_IN + steps, n_series + 1))
+        shared = self.noise_correlation
+        series = np.sqrt(1 - shared) * noise[:, 1:] + np.sqrt(shared) * noise[:, :1]
         step = self._step()
         for t in range(n_lags - 1, len(series)):
             series[t] += step @ series[t - n_lags + 1 : t][::-1].ravel()

@@ -49,8 +49,7 @@ def _regions(
     **options: Any,
 ) -> xr.Dataset:
     with tqdm(desc="Anomalies", total=2, unit="step", disable=not progress) as bar:
-        values = coarsened(field, variable, period, resolution)
-        anomalies = ncs.anomalies(values, detrend=True)
+        anomalies = ncs.anomalies(coarsened(field, variable, period, resolution), detrend=True)
         bar.update()
         bar.set_description("δ-MAPS")
         result = ncs.find_regions(anomalies, **options)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array
 
@@ -16,6 +17,15 @@ def batch_size(length: int, item_elements: int, budget: int = 2**17) -> int:
     """
     most = max(1, min(length, budget // item_elements))
     return next(size for size in range(most, 0, -1) if length % size == 0)
+
+
+def map_rows(function: Callable[[Array], Any], rows: Array, row_elements: int) -> Any:
+    """`vmap(function)(rows)` in batches, so that its intermediates never span a whole field."""
+    n_batches = -(-len(rows) * row_elements // 2**17)
+    size = -(-len(rows) // n_batches)
+    padding = ((0, -len(rows) % size), *[(0, 0)] * (rows.ndim - 1))
+    results = jax.lax.map(function, jnp.pad(rows, padding), batch_size=size)
+    return jax.tree.map(lambda result: result[: len(rows)], results)
 
 
 @custom_vmap
@@ -71,7 +81,7 @@ def in_small_batches(function: Callable[..., Any], member_elements: int) -> Call
 
         budget = 2**18 if jax.default_backend() == "cpu" else 2**26
         batch = batch_size(size, member_elements, budget)
-        result = jax.lax.map(member, jax.numpy.arange(size), batch_size=batch)
+        result = jax.lax.map(member, jnp.arange(size), batch_size=batch)
         return result, jax.tree.map(lambda _: True, result)
 
     # custom_vmap has no reverse mode, so derivatives take the plain function.

@@ -45,7 +45,7 @@ class Result(eqx.Module):
     @property
     def ok(self) -> Bool[Array, "*batch"]:
         """True where the computation succeeded."""
-        return self.status == Status.OK.value
+        return jnp.asarray(self.status) == Status.OK.value
 
 
 def status_if(failed: ArrayLike, status: Status) -> Array:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import xarray as xr
@@ -60,8 +61,6 @@ def open_field(
     field = _one_run(found).load(period)
     facts = {"source_id": found[0].model, "variant_label": found[0].variant}
     field.attrs |= {name: fact for name, fact in facts.items() if fact}
-    if found[0].path:
-        field.encoding["source"] = str(found[0].path)
     return field
 
 
@@ -129,30 +128,23 @@ def _members(found: list[Labelled], key: str | None) -> list[Run]:
 
 def open_references(source: Source, variable: str | None) -> list[Run]:
     """The references in the order given. Files that follow one another in time are one."""
+    find = partial(parts_of, variable=variable, or_only_field=True)
     if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
-        named = [
-            (str(name), parts_of(item, variable, or_only_field=True))
-            for name, item in source.items()
-        ]
+        names, groups = list(map(str, source)), list(map(find, source.values()))
     else:
-        listed = isinstance(source, Sequence) and not isinstance(source, str)
-        items = [
-            parts_of(item, variable, or_only_field=True)
-            for item in (source if listed else [source])
-        ]
-        if _consecutive(everything := [each for item in items for each in item]):
-            items = [everything]
-        groups = [
-            g for item in items for g in ([item] if _consecutive(item) else [[x] for x in item])
-        ]
-        names = [group[0].path.stem if group[0].path else "reference" for group in groups]
-        named = [
-            (name if names.count(name) == 1 else f"{name}_{index + 1}", group)
-            for index, (name, group) in enumerate(zip(names, groups, strict=True))
-        ]
-    if not named:
+        items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+        groups = [group for item in items for group in _split_overlapping(find(item))]
+        if _consecutive(everything := [each for group in groups for each in group]):
+            groups = [everything]
+        stems = [group[0].path.stem if group[0].path else "reference" for group in groups]
+        names = [s if stems.count(s) == 1 else f"{s}_{at + 1}" for at, s in enumerate(stems)]
+    if not groups:
         raise InputError("No reference is given")
-    return [_one_run(group, name) for name, group in named]
+    return list(map(_one_run, groups, names))
+
+
+def _split_overlapping(found: list[Labelled]) -> list[list[Labelled]]:
+    return [found] if _consecutive(found) else [[each] for each in found]
 
 
 def _consecutive(found: list[Labelled]) -> bool:

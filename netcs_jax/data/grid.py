@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,8 +25,8 @@ class Grid:
     lon: tuple[float, ...]
 
     @classmethod
-    def arrange(cls, lat: np.ndarray, lon: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
-        """The grid of any layout's coordinates, and where its rows and columns are in that layout."""
+    def arrange(cls, lat: np.ndarray, lon: np.ndarray) -> tuple["Grid", np.ndarray, np.ndarray]:
+        """The grid of these coordinates, and where its rows and columns are among them."""
         lat, lon = lat.astype(float), lon.astype(float)
         if not (np.all(np.abs(lat) <= 90 + _SAME) and np.all(np.abs(lon) <= 720)):
             raise InputError("its coordinates are not latitudes and longitudes in degrees")

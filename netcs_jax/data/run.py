@@ -1,7 +1,8 @@
 """One run or observational record, which may be split over files, read in blocks of time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import xarray as xr
@@ -9,10 +10,12 @@ import xarray as xr
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years, month_name, require_monthly, within
 from netcs_jax.data.part import Part
+from netcs_jax.data.sources import IN_MEMORY
 from netcs_jax.data.values import anomaly_units
 from netcs_jax.errors import InputError, naming
 
-BLOCK_VALUES = 2**23
+BLOCK_VALUES = 2**21
+MAX_BLOCK_VALUES = 2**25
 MAX_LOADED_VALUES = 2**30
 
 
@@ -29,7 +32,7 @@ class Run:
     def join(cls, name: str, model: str | None, parts: list[Part]) -> "Run":
         """The run whose time is split over `parts`."""
         ordered = sorted(parts, key=lambda part: part.months.min())
-        for earlier, later in zip(ordered, ordered[1:], strict=False):
+        for earlier, later in pairwise(ordered):
             both = f"{earlier.origin} and {later.origin}"
             if str(earlier.data.name).lower() != str(later.data.name).lower():
                 raise InputError(f"{both} hold different variables; name the one to use")
@@ -69,10 +72,12 @@ class Run:
         return np.concatenate([part.time[_steps(part, period)] for part in self.parts])
 
     def blocks(self, period: Years | None, rows: slice = slice(None)) -> Iterator[np.ndarray]:
-        """The values [time, cell] of these grid rows in order of time, in blocks of bounded size."""
+        """The values [time, cell] of these grid rows in blocks of time, earliest first."""
         n_cells = len(self.grid.lat[rows]) * len(self.grid.lon)
-        most = max(1, BLOCK_VALUES // n_cells)
         for part in self.parts:
+            # A block shorter than the file's chunks would unpack each of them several times.
+            chunk = part.data.encoding.get("preferred_chunks", {}).get(part.dims[0], 1)
+            most = max(1, BLOCK_VALUES // n_cells, min(chunk, MAX_BLOCK_VALUES // n_cells))
             steps = _steps(part, period)
             try:
                 for start in range(0, len(steps), most):
@@ -96,20 +101,33 @@ class Run:
     def load(self, period: Years | None = None) -> xr.DataArray:
         """The field in memory as (time, lat, lon), each rising, with NaN for missing."""
         with naming(self.label):
-            time = self.time(period)
-            if not len(time):
-                raise InputError(f"it has no data in the period {period}")
-            if (size := len(time) * np.prod(self.grid.shape)) > MAX_LOADED_VALUES:
-                raise InputError(
-                    f"its {size:,} values are past the limit of {MAX_LOADED_VALUES:,} for one "
-                    "field in memory; choose a shorter period"
-                )
-            values = np.concatenate(list(self.blocks(period))).reshape(-1, *self.grid.shape)
-            if np.isnan(values).all():
+            field = self.gather(self.blocks(period), self.grid, period)
+            if np.isnan(field.values).all():
                 raise InputError("all of its values are missing")
-        first = self.parts[0].data
-        coords = {"time": time, **self.grid.coords}
-        return xr.DataArray(values, coords, ("time", "lat", "lon"), first.name, dict(first.attrs))
+        return field
+
+    def gather(
+        self, blocks: Iterable[np.ndarray], grid: Grid, period: Years | None
+    ) -> xr.DataArray:
+        """The labelled field on `grid` that these blocks of time make up, with no second copy."""
+        time = self.time(period)
+        if not len(time):
+            raise InputError(f"it has no data in the period {period}")
+        if (size := len(time) * np.prod(grid.shape)) > MAX_LOADED_VALUES:
+            raise InputError(
+                f"its {size:,} values are past the limit of {MAX_LOADED_VALUES:,} for one field in "
+                "memory; choose a shorter period"
+            )
+        values, filled = np.zeros((len(time), *grid.shape), np.float32), 0
+        for block in blocks:
+            values = values.astype(np.promote_types(values.dtype, block.dtype), copy=False)
+            values[filled : filled + len(block)] = block.reshape(-1, *grid.shape)
+            filled += len(block)
+        first, coords = self.parts[0].data, {"time": time, **grid.coords}
+        field = xr.DataArray(values, coords, ("time", "lat", "lon"), first.name, dict(first.attrs))
+        if self.parts[0].origin != IN_MEMORY:
+            field.encoding["source"] = self.origin
+        return field
 
 
 def follows(earlier: Part, later: Part) -> bool:

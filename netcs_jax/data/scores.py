@@ -62,10 +62,12 @@ def read_distances(source: TableSource) -> pd.DataFrame:
                 )
     members = numbers.groupby(member).mean()
     spelling = table.labels["model"].groupby(keys["model"]).min()
-    members.index = pd.Index(members.index.get_level_values("model").map(spelling), name="model")
+    members.index = pd.Index(
+        members.index.get_level_values("model").map(dict(spelling.items())), name="model"
+    )
     members.attrs["origin"] = table.origin
     return members
 
 
 def _who(labels: pd.DataFrame, line: int) -> str:
-    return ", ".join(labels.loc[line])
+    return ", ".join(map(str, labels.loc[line]))

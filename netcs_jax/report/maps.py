@@ -5,9 +5,9 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
-from matplotlib.lines import Line2D
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from scipy.ndimage import distance_transform_edt
@@ -17,7 +17,10 @@ from netcs_jax.report.style import WIDTH, plain, require, styled
 # Global maps are cut through Africa, which leaves each ocean in one piece.
 _CUT = 21
 _LAND, _UNLINKED = "#d4d1ca", "#f4dde6"
-_PALETTE = "#4477aa #ee6677 #228833 #ccbb44 #66ccee #aa3377 #ee8866 #44bb99 #9970ab #bbcc33 #ffaabb #a6761d"
+_PALETTE = (
+    "#4477aa #ee6677 #228833 #ccbb44 #66ccee #aa3377 "
+    "#ee8866 #44bb99 #9970ab #bbcc33 #ffaabb #a6761d"
+)
 
 
 class _Map:
@@ -36,7 +39,8 @@ class _Map:
         width, below = WIDTH - 0.6, 0.85 if key else 0.28
         height = width * np.clip(np.ptp(lat) / max(np.ptp(lon), 1), 0.2, 0.8)
         self.height = below + height + 0.26
-        self.figure = Figure((WIDTH, self.height), layout="none")
+        self.figure = Figure((WIDTH, self.height))
+        self.figure.set_layout_engine("none")
         box = 0.5 / WIDTH, below / self.height, width / WIDTH, height / self.height
         self.ax = self.figure.add_axes(box, title=title, aspect="equal")
         land = ~result["valid"].values[:, order]
@@ -65,7 +69,7 @@ class _Map:
         self.ax.vlines(x[column + 1], y[row], y[row + 1], color="0.25", lw=0.3)
         return mesh
 
-    def centre(self, owners: np.ndarray, region: int) -> tuple[float, float]:
+    def centre(self, owners: np.ndarray, region: Any) -> tuple[float, float]:
         """The innermost cell of what shows of a region; a centroid could lie on land."""
         shown = owners == region if (owners == region).any() else self.masks[region]
         depth = np.asarray(distance_transform_edt(np.pad(shown, 1)))[1:-1, 1:-1]
@@ -75,7 +79,7 @@ class _Map:
         ]
         return float(self.lon[column]), float(self.lat[row])
 
-    def name(self, at: tuple[float, float], region: int, size: float = 6) -> None:
+    def name(self, at: tuple[float, float], region: Any, size: int = 6) -> None:
         box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": "0.3", "lw": 0.4, "alpha": 0.9}
         self.ax.text(
             *at, self.labels[region], size=size, ha="center", va="center", bbox=box, zorder=6
@@ -136,7 +140,7 @@ def plot_regions(result: xr.Dataset) -> Figure:
 
 @styled
 def plot_strength(result: xr.Dataset) -> Figure:
-    """Each region's strength: the summed size of its covariances with the regions it is linked to."""
+    """Each region's strength: the summed size of its covariances with linked regions."""
     view = _Map(result, "Strength", key=True)
     strength, order = result["strength"].values, _by_strength(result)
     owners = view.owners(order)
@@ -181,7 +185,7 @@ def plot_causal_network(result: xr.Dataset, *, most_links: int = 20) -> Figure:
     peak = np.take_along_axis(paths, lag[:, :, None], axis=2)[:, :, 0]
     links = sorted(np.argwhere(peak), key=lambda pair: abs(peak[tuple(pair)]))
     limit = np.abs(peak).max()
-    written = list(centres)
+    written = list(np.array(centres))
     for cause, effect in links[-most_links:]:
         share = peak[cause, effect] / limit
         course = _arrow(view, centres[cause], centres[effect], share)
@@ -189,7 +193,8 @@ def plot_causal_network(result: xr.Dataset, *, most_links: int = 20) -> Figure:
         written.append(course[np.minimum(clearance, 0.04 * np.ptp(view.lon)).argmax()])
         box = {"boxstyle": "circle,pad=0.1", "fc": "white", "ec": "none"}
         style = {"size": 5.5, "ha": "center", "va": "center", "color": _stroke(share)["color"]}
-        view.ax.text(*written[-1], str(lag[cause, effect]), style, bbox=box, zorder=5)
+        x, y = written[-1]
+        view.ax.text(x, y, str(lag[cause, effect]), style, bbox=box, zorder=5)
     if len(links) > most_links:
         view.ax.set_title(
             f"the {most_links} strongest of {len(links)} linked pairs", loc="right", size=8

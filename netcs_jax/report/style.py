@@ -57,7 +57,7 @@ def require(result: xr.Dataset, name: str, made_by: str) -> None:
 
 
 def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:
-    """Write each label at the nearest spot that is free, with a line to its point if that is far."""
+    """Write each label at the nearest free spot, with a line to its point if that is far."""
     figure: Any = ax.figure
     figure.draw_without_rendering()
     figure.set_layout_engine("none")

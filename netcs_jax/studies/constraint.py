@@ -54,7 +54,7 @@ def constrain(
         period: the first and last year; every run must cover them.
         variable: needed where files hold several fields. A reference may name it differently.
         regions: the user's own `mask(region, lat, lon)`, whose grid then serves for the analysis.
-        nodes: the labels of the regions in the causal graph, or how many of the strongest; 9 if None.
+        nodes: the labels of the regions in the causal graph, or how many of the strongest (9).
         seed, delta, k, latitudes: see `find_regions`.
         tau_max, pc_alpha, alpha: see `core.pcmci`.
         min_coverage: the least share of each region's area that a run must have data for.
@@ -91,7 +91,7 @@ def constrain(
     with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
         network = reference_network(observed, regions, nodes, settings)
         bar.update()
-    return _conclude(network, _scores(members, network, progress), table)
+    return _conclude(network, score_members(members, network, progress), table)
 
 
 @workflow
@@ -118,17 +118,12 @@ def score(
     table = _all_targets(earlier, targets)
 
     network = earlier.drop_dims(["member", *_WEIGHTING_DIMS], errors="ignore")
-    new = _scores(members, network, progress)
+    new = score_members(members, network, progress)
     old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
     return _conclude(network, xr.concat([old, new], "member").sortby("member"), table)
 
 
 _WEIGHTING_DIMS = ("model", "target", "diagnostic", "weighting", "statistic", "listed_model")
-
-
-def _scores(members: Ensemble, network: xr.Dataset, progress: bool) -> xr.Dataset:
-    with tqdm(members, desc="Members", unit="member", disable=not progress) as bar:
-        return score_members(bar, network)
 
 
 def _conclude(network: xr.Dataset, scores: xr.Dataset, table: pd.DataFrame | None) -> xr.Dataset:

@@ -5,8 +5,8 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.data.ensemble import open_run
-from netcs_jax.data.months import Years, month_numbers, require_monthly, within
-from netcs_jax.data.sources import IN_MEMORY, Source
+from netcs_jax.data.months import Years, month_numbers, within
+from netcs_jax.data.sources import Source
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.edge import workflow
 from netcs_jax.studies.reduction import regridded
@@ -47,13 +47,13 @@ def anomalies(
     with naming(run.label):
         if kept.sum() < 24:
             raise InputError(f"too few samples: anomalies need 24 months, not {kept.sum()}")
-        if np.isnan(loaded.values[kept | base]).all(axis=(1, 2)).any():
+        if np.isnan(loaded.values).all(axis=(1, 2)).any():
             run.require_no_empty_step(span)
 
     values = core.anomalies(
         loaded.values, detrend=detrend, baseline=base, keep=kept, standardize=standardize
     )
-    result = loaded.copy(data=np.array(values)).isel(time=kept)
+    result = loaded.copy(deep=False, data=np.asarray(values)).isel(time=kept)
     result.attrs = {name: loaded.attrs[name] for name in _KEPT_ATTRIBUTES if name in loaded.attrs}
     result.attrs |= {
         "long_name": f"anomaly of {loaded.attrs.get('long_name', loaded.name)}",
@@ -64,8 +64,6 @@ def anomalies(
     }
     if standardize:
         result.attrs["units"] = "1"
-    if run.parts[0].origin != IN_MEMORY:
-        result.encoding["source"] = run.origin
     return result
 
 

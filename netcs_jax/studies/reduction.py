@@ -1,5 +1,7 @@
 """From a run's files to arrays on the analysis grid, a block of time at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import xarray as xr
 
@@ -35,22 +37,16 @@ class _CellRange:
 def regridded(run: Run, grid: Grid, period: Years | None) -> xr.DataArray:
     """The field interpolated bilinearly to `grid`. A cell with an invalid corner is missing."""
     rows, operator = bilinear(run.grid, grid)
-    cells, blocks = _CellRange(), []
-    for block in run.blocks(period, rows):
-        cells.include(block)
-        blocks.append(block @ operator.T)
+    cells, same_cells = _CellRange(), run.grid.band(rows) == grid
+
+    def blocks() -> Iterator[np.ndarray]:
+        for block in run.blocks(period, rows):
+            cells.include(block)
+            yield block if same_cells else block @ operator.T
+
+    field = run.gather(blocks(), grid, period)
     cells.require_valid(run, period, rows)
-    values = np.concatenate(blocks)
-    values[:, ~reachable(operator, cells.valid)] = np.nan
-    first = run.parts[0].data
-    field = xr.DataArray(
-        values.reshape(-1, *grid.shape),
-        {"time": run.time(period), **grid.coords},
-        ("time", "lat", "lon"),
-        first.name,
-        dict(first.attrs),
-    )
-    field.encoding["source"] = run.origin
+    field.values[:, ~reachable(operator, cells.valid).reshape(grid.shape)] = np.nan
     return field
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -56,7 +57,9 @@ def find_regions(
         field = regridded(run, grid, None)
         # Ties and random pairs follow the order of the cells, so fix it by longitude mod 360.
         shift = int(np.sum(np.array(grid.lon) < -1e-3))
-        values = np.roll(field.values, -shift, axis=2).reshape(len(field), -1)
+        values = jnp.asarray(np.roll(field.values, -shift, axis=2).reshape(len(field), -1), float)
+        # Only the labels are needed from here on, and a fine field is large.
+        field = field.copy(deep=False, data=np.broadcast_to(0.0, field.shape))
         _require_anomalies(values)
         neighbours = nearest_neighbours(grid.lat, np.roll(grid.lon, -shift), int(k))
         key = jax.random.key(seed)
@@ -155,7 +158,7 @@ def _require_size(months: int, grid: Grid) -> None:
         )
 
 
-def _require_anomalies(values: np.ndarray) -> None:
+def _require_anomalies(values: jax.Array) -> None:
     # Twelve monthly means explain 11/T of pure noise; a short baseline leaves somewhat more.
     if (share := float(_seasonal_share(values))) > 0.1 + 22 / len(values):
         raise InputError(
@@ -172,4 +175,5 @@ def _valid_cells(values: Any) -> jax.Array:
 @jax.jit
 def _seasonal_share(values: Any) -> jax.Array:
     z, valid = unit_cells(values)
-    return 1 - (core.anomalies(z.T, detrend=False) ** 2).sum() / valid.sum(dtype=float)
+    month = jax.nn.one_hot(jnp.arange(z.shape[1]) % 12, 12, dtype=z.dtype)
+    return jnp.sum((z @ month) ** 2 @ (1 / month.sum(axis=0))) / valid.sum(dtype=z.dtype)

@@ -1,6 +1,6 @@
 """Distances of runs to a reference network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,10 @@ import jax
 import numpy as np
 import xarray as xr
 from scipy.spatial import KDTree
+from tqdm.auto import tqdm
 
 from netcs_jax import core
+from netcs_jax.data.ensemble import Ensemble
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.run import Run
 from netcs_jax.errors import InputError, naming
@@ -19,6 +21,15 @@ from netcs_jax.studies.reduction import reduce_to_signals
 # Both allow for the rounding of fields that were stored in float32, in kelvin.
 _SAME_SIGNAL = 1e-4
 _LEAST_EIGENVALUE = 1e-7
+_MEMBER_SCORES = {
+    "member_signal": ("time", "region"),
+    "member_coverage": ("region",),
+    "wwd_by_reference": ("reference",),
+    "d_ace_by_reference": ("reference",),
+    "ace": ("node",),
+    "acs": ("node",),
+    "amce": ("node",),
+}
 
 
 def node_index(network: xr.Dataset) -> np.ndarray:
@@ -50,65 +61,66 @@ def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarr
     return signals, coverage
 
 
-def score_members(members: Iterable[Run], network: xr.Dataset) -> xr.Dataset:
+def score_members(members: Ensemble, network: xr.Dataset, progress: bool) -> xr.Dataset:
     """Reduce one member at a time to its signals, and measure it against every reference."""
-    nodes = node_index(network)
+    nodes, units = node_index(network), network["signal"].attrs
+    links = network["causal_link"].values
     measure = partial(
-        _measure,
-        nodes=nodes,
-        links=network["causal_link"].values,
+        _distances,
         reference_signals=network["reference_signal"].values,
         reference_ace=network["reference_ace"].values,
         strength=network["strength"].values,
         node_mask=network["mask"].values[nodes].reshape(len(nodes), -1),
         valid=network["valid"].values.ravel(),
     )
-    runs, rows = [], []
-    for member in members:
-        signals, coverage = checked_signals(member, network)
-        effects, wwd, d_ace = jax.device_get(measure(signals))
-        with naming(member.label):
-            require_ok(effects.status, "fitting its causal effects")
-        runs.append(member)
-        rows.append((signals, coverage, wwd, d_ace, effects.ace, effects.acs, effects.amce))
-    signals, coverage, wwd, d_ace, ace, acs, amce = map(np.stack, zip(*rows, strict=True))
-    units = network["signal"].attrs
-    return xr.Dataset(
-        {
-            "wwd": ("member", wwd.mean(axis=1), units),
-            "d_ace": ("member", d_ace.mean(axis=1)),
-            "wwd_by_reference": (("member", "reference"), wwd, units),
-            "d_ace_by_reference": (("member", "reference"), d_ace),
-            "ace": (("member", "node"), ace),
-            "acs": (("member", "node"), acs),
-            "amce": (("member", "node"), amce),
-            "member_signal": (("member", "time", "region"), signals, units),
-            "member_coverage": (("member", "region"), coverage),
-            "member_source": ("member", [run.origin for run in runs]),
-        },
-        {
-            "member": [run.name for run in runs],
-            "member_model": ("member", [str(run.model) for run in runs]),
-        },
+    # Filled in place: small arrays kept from each member would pin the freed blocks of its field.
+    scores = {
+        name: xr.Variable(
+            ("member", *dims), np.empty([len(members), *(network.sizes[d] for d in dims)])
+        )
+        for name, dims in _MEMBER_SCORES.items()
+    }
+    with tqdm(members, desc="Members", unit="member", disable=not progress) as bar:
+        for index, member in enumerate(bar):
+            signals, coverage = checked_signals(member, network)
+            effects = core.causal_effects(signals[:, nodes], links)
+            with naming(member.label):
+                require_ok(effects.status, "fitting its causal effects")
+            row = (
+                signals,
+                coverage,
+                *measure(signals, effects),
+                effects.ace,
+                effects.acs,
+                effects.amce,
+            )
+            for score, values in zip(scores.values(), row, strict=True):
+                score.values[index] = values
+
+    result = xr.Dataset(
+        scores, {"member": members.names, "member_model": ("member", members.models)}
     )
+    result["member_source"] = "member", [member.origin for member in members]
+    for name in ("wwd", "d_ace"):
+        result[name] = result[f"{name}_by_reference"].mean("reference", skipna=False)
+    for name in ("wwd", "wwd_by_reference", "member_signal"):
+        result[name].attrs |= units
+    return result
 
 
 @jax.jit
-def _measure(
+def _distances(
     signals: Any,
+    effects: core.CausalEffects,
     *,
-    nodes: Any,
-    links: Any,
     reference_signals: Any,
     reference_ace: Any,
     strength: Any,
     node_mask: Any,
     valid: Any,
-) -> tuple[core.CausalEffects, jax.Array, jax.Array]:
-    effects = core.causal_effects(signals[:, nodes], links)
+) -> tuple[jax.Array, jax.Array]:
     wwd = jax.vmap(partial(core.wwd, signals, strength=strength))(reference_signals)
-    d_ace = jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)
-    return effects, wwd, d_ace
+    return wwd, jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)
 
 
 def require_distinct(result: xr.Dataset) -> None:

@@ -89,7 +89,7 @@ def weigh_members(members: pd.DataFrame, targets: pd.DataFrame, sigma: Sigma | N
     """Weights and estimates from distances with one row a member, indexed by model."""
     names, index = np.unique(members.index.to_numpy(str), return_inverse=True)
     values = match_targets(names.tolist(), targets)
-    diagnostics, target_names = list(members), list(values)
+    diagnostics, target_names = list(members.columns), list(values.columns)
     distance = np.array(core.model_means(members.to_numpy(), index, n_models=len(names))).T
     fixed = _fixed_sigmas(sigma, target_names, diagnostics)
 

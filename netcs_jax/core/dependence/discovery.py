@@ -98,7 +98,7 @@ def pcmci(
     while (parents := select(capacity)).status.item() == Status.OVERFLOW:
         capacity = min(2 * capacity, candidates)
     # With the link itself a test is then a multiple of four columns wide, which vectorises well.
-    capacity = min(round_up(max(parents.count.tolist()) + 1, 4) - 1, capacity)
+    capacity = min(round_up(max(parents.number.tolist()) + 1, 4) - 1, capacity)
     return _test_links(correlation, samples, parents, alpha, lags, capacity)
 
 
@@ -148,9 +148,9 @@ def _test_links(
     lags: range,
     capacity: int,
 ) -> CausalGraph:
-    n_series = len(parents.count)
+    n_series = len(parents.number)
     columns = parents.columns[:, :capacity]
-    r, conditions, sound = mci_correlations(correlation, columns, parents.count, lags)
+    r, conditions, sound = mci_correlations(correlation, columns, parents.number, lags)
     df = samples - 2 - conditions.astype(samples.dtype)
     p = correlation_p_value(r, jnp.maximum(df, 1))
     tested = jnp.ones(r.shape, bool)
@@ -168,7 +168,7 @@ def _test_links(
         status_if(samples < 3, Status.TOO_FEW_SAMPLES),
         status_if(~independent, Status.ILL_CONDITIONED),
         parents.status,
-        status_if(parents.count.max() > capacity, Status.OVERFLOW),
+        status_if(parents.number.max() > capacity, Status.OVERFLOW),
         status_if(jnp.any(tested & (df < 1)), Status.TOO_FEW_SAMPLES),
         status_if(~sound.all(), Status.ILL_CONDITIONED),
     )
@@ -179,13 +179,13 @@ def _test_links(
         return nan_unless_ok(status, padded)
 
     ok = status == Status.OK.value
-    chosen = (jnp.arange(capacity)[None, :] < parents.count[:, None]) & ok
+    chosen = (jnp.arange(capacity)[None, :] < parents.number[:, None]) & ok
     is_parent = jnp.zeros((n_series, n_series, lags.stop), bool)
     index = columns % n_series, jnp.arange(n_series)[:, None], columns // n_series
     return CausalGraph(
         status=status,
-        val_matrix=by_link(r, 0),
-        p_matrix=by_link(p, 1),
+        val_matrix=by_link(r, 0.0),
+        p_matrix=by_link(p, 1.0),
         links=by_link(p, jnp.inf) <= alpha,
         parents=is_parent.at[index].max(chosen),
     )

@@ -20,7 +20,7 @@ class Parents(NamedTuple):
     """Each target's parents, strongest first, as padded columns of the lagged matrix."""
 
     columns: Array
-    count: Array
+    number: Array
     status: Array
 
 
@@ -40,7 +40,9 @@ def select_parents(
     parents, aic = jax.vmap(search)(pc_alphas)
     best, targets = jnp.argmin(aic, axis=0), jnp.arange(n_series)
     return Parents(
-        parents.columns[best, targets], parents.count[best, targets], first_failure(*parents.status)
+        parents.columns[best, targets],
+        parents.number[best, targets],
+        first_failure(*parents.status),
     )
 
 

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from netcs_jax.core.arrays import shaped
-from netcs_jax.core.series.scaling import unit_columns
+from netcs_jax.core.loops import map_rows
+from netcs_jax.core.series.scaling import unit_series
 
 # Anomalies of a cell that only repeats its seasonal cycle, as under sea ice, are rounding error.
 _LEAST_RELATIVE_SPREAD = 1e-5
@@ -16,14 +17,14 @@ def unit_cells(anomalies: ArrayLike) -> tuple[Array, Array]:
     field = jax.lax.stop_gradient(shaped("anomalies", anomalies, time=None, cell=None))
     if len(field) < 3 or field.shape[1] < 2:
         raise ValueError(f"anomalies needs at least 3 time steps and 2 cells, not {field.shape}")
-    z, length = unit_columns(field, jnp.ones(len(field), bool))
+    z, length = map_rows(unit_series, field.T, len(field))
     typical = length.sum() / jnp.maximum(jnp.sum(length > 0, dtype=length.dtype), 1)
     valid = length > _LEAST_RELATIVE_SPREAD * typical
-    return jnp.where(valid[:, None], z.T, 0), valid
+    return jnp.where(valid[:, None], z, 0), valid
 
 
 def neighbourhoods(neighbours: ArrayLike, valid: Array) -> Array:
-    """Each cell followed by its neighbours. Invalid, repeated and absent cells become len(valid)."""
+    """Each cell, then its neighbours. Invalid, repeated and absent cells become len(valid)."""
     n_cells = len(valid)
     table = shaped("neighbours", neighbours, jnp.int32, cell=n_cells, k=None)
     table = jnp.concatenate([jnp.arange(n_cells, dtype=jnp.int32)[:, None], table], axis=1)

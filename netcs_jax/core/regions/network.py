@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, shaped
 from netcs_jax.core.series.bartlett import bartlett_spectrum
-from netcs_jax.core.series.scaling import unit_columns
+from netcs_jax.core.series.scaling import unit_series
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
 
 
@@ -40,7 +40,7 @@ def region_network(
     steps, n_regions = values.shape
     if steps < tau_max + 3:
         raise ValueError(f"Too few samples: {steps} time steps for lags up to {tau_max}")
-    z, length = unit_columns(values, jnp.ones(steps, bool))
+    z, length = jax.vmap(unit_series, in_axes=1, out_axes=(1, 0))(values)
     padded = jnp.pad(z, ((0, tau_max), (0, 0)))
     later = jax.vmap(lambda lag: jax.lax.dynamic_slice_in_dim(padded, lag, steps))
     leading = jnp.einsum("ti,ltj->lij", z, later(jnp.arange(tau_max + 1)))

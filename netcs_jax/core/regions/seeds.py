@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, compiled
+from netcs_jax.core.loops import map_rows
 from netcs_jax.core.regions.cells import homogeneity, neighbourhoods, unit_cells
 
 
@@ -29,11 +30,13 @@ def find_seeds(
     z, valid = unit_cells(anomalies)
     table = neighbourhoods(neighbours, valid)
     cells = jnp.arange(len(valid), dtype=table.dtype)[:, None]
+
+    def of_neighbourhood(members: Array) -> Array:
+        total = z.at[members].get(mode="fill", fill_value=0).sum(axis=0)
+        return homogeneity(total @ total, jnp.sum(members < len(valid)))
+
     # Summing in index order makes equal neighbourhoods tie exactly.
-    total = jnp.zeros_like(z)
-    for column in jnp.sort(table, axis=1).T:
-        total += z.at[column].get(mode="fill", fill_value=0)
-    local = homogeneity(jnp.sum(total**2, axis=1), jnp.sum(table < len(valid), axis=1))
+    local = map_rows(of_neighbourhood, jnp.sort(table, axis=1), table.shape[1] * z.shape[1])
     local = jnp.where(valid, local, -jnp.inf)
     rival = local.at[table].get(mode="fill", fill_value=-jnp.inf)
     beaten = (rival > local[:, None]) | ((rival == local[:, None]) & (table < cells))

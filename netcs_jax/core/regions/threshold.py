@@ -6,7 +6,7 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled
-from netcs_jax.core.loops import batch_size
+from netcs_jax.core.loops import map_rows
 from netcs_jax.core.regions.cells import unit_cells
 from netcs_jax.core.series.bartlett import bartlett_spectrum
 
@@ -37,6 +37,6 @@ def estimate_delta(
         both = z[pair]
         return both.prod(axis=0).sum(), bartlett_spectrum(both).prod(axis=0).sum() / steps
 
-    r, variance = jax.lax.map(correlate, drawn, batch_size=batch_size(pairs, 4 * steps))
+    r, variance = map_rows(correlate, drawn, 4 * steps)
     significant = (r > -ndtri(jnp.asarray(alpha, float)) * jnp.sqrt(variance)) & (n_valid > 1)
     return jnp.mean(r, where=significant)

@@ -13,7 +13,7 @@ _EDGES_AT_ONCE = 16
 def counted_steps(
     series: Array, window: int, keep: ArrayLike | None, segment: ArrayLike | None
 ) -> Array:
-    """True where a step is kept, and the `window` steps before it are present and in its segment."""
+    """True where a step is kept, and the `window` steps up to it are present and in one segment."""
     steps = len(series)
 
     def lags(values: Array) -> Array:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from netcs_jax.core.arrays import check_count, compiled, divide, inverse_root, shaped
+from netcs_jax.core.loops import map_rows
 
 
 @compiled("detrend", "cycle", "standardize")
@@ -27,43 +28,42 @@ def anomalies(
     Static: `detrend`, `cycle`, `standardize`.
     """
     check_count("cycle", cycle, 1)
-    field = jnp.asarray(series, float)
-    if field.ndim == 0 or len(field) < cycle:
+    field = jnp.asarray(series)
+    if field.ndim == 0 or len(field) < cycle or not field.size:
         raise ValueError(f"series needs at least {cycle} time steps, but has shape {field.shape}")
     steps = len(field)
-    values = field.reshape(steps, -1)
-    present = jnp.isfinite(values)
-    values = jnp.where(present, values, 0)
-    counted = present
-    if baseline is not None:
-        counted &= shaped("baseline", baseline, bool, time=steps)[:, None]
-
-    def monthly_sum(x: Array) -> Array:
-        years = jnp.pad(jnp.where(counted, x, 0), ((0, -steps % cycle), (0, 0)))
-        return years.reshape(-1, cycle, values.shape[1]).sum(axis=0)
-
     month = jnp.arange(steps) % cycle
-    count = monthly_sum(jnp.ones_like(values))
-    present &= (count > 0)[month]
-    climatology = divide(monthly_sum(values), count)
-    values = jnp.where(present, values - climatology[month], 0)
-    if detrend:
-        kept = True if keep is None else shaped("keep", keep, bool, time=steps)[:, None]
-        values = _without_line(values, present & kept)
-    if standardize:
-        variance = divide(monthly_sum(values**2), count) - divide(monthly_sum(values), count) ** 2
-        varies = variance > (16 * jnp.finfo(values.dtype).eps * climatology) ** 2
-        values *= inverse_root(variance, varies)[month]
-        present &= varies[month]
-    return jnp.where(present, values, jnp.nan).reshape(field.shape)
+    in_baseline = True if baseline is None else shaped("baseline", baseline, bool, time=steps)
+    kept = True if keep is None else shaped("keep", keep, bool, time=steps)
+
+    def of_cell(cell: Array) -> Array:
+        present = jnp.isfinite(cell)
+        values, counted = jnp.where(present, cell, 0).astype(float), present & in_baseline
+
+        def monthly_sum(x: Array) -> Array:
+            years = jnp.pad(jnp.where(counted, x, 0), (0, -steps % cycle))
+            return years.reshape(-1, cycle).sum(axis=0)
+
+        count = monthly_sum(jnp.ones_like(values))
+        present &= (count > 0)[month]
+        climatology = divide(monthly_sum(values), count)
+        values = jnp.where(present, values - climatology[month], 0)
+        if detrend:
+            values = _without_line(values, present & kept)
+        if standardize:
+            centred = values - divide(monthly_sum(values), count)[month]
+            variance = divide(monthly_sum(centred**2), count)
+            varies = variance > (16 * jnp.finfo(values.dtype).eps * climatology) ** 2
+            values *= inverse_root(variance, varies)[month]
+            present &= varies[month]
+        return jnp.where(present, values, jnp.nan)
+
+    return map_rows(of_cell, field.reshape(steps, -1).T, steps).T.reshape(field.shape)
 
 
-def _without_line(values: Array, present: Array) -> Array:
-    def total(x: Array) -> Array:
-        return jnp.where(present, x, 0).sum(axis=0, keepdims=True)
-
-    count = total(jnp.ones_like(values))
-    time = jnp.arange(len(values), dtype=values.dtype)[:, None]
-    time -= divide(total(time), count)
-    slope = divide(total(time * values), total(time**2))
-    return values - divide(total(values), count) - slope * time
+def _without_line(values: Array, fitted: Array) -> Array:
+    weight = fitted.astype(values.dtype)
+    time = jnp.arange(len(values), dtype=values.dtype)
+    time -= divide(weight @ time, weight.sum())
+    slope = divide((weight * time) @ values, weight @ time**2)
+    return values - divide(weight @ values, weight.sum()) - slope * time

@@ -14,7 +14,7 @@ class Ranking(NamedTuple):
 
     order: Array
     values: Array
-    count: Array
+    included: Array
     tie_start: Array
     tie_stop: Array
 
@@ -33,7 +33,7 @@ def rank(values: Array, included: Array) -> Ranking:
 def ranked_quantile(ranking: Ranking, weights: Array, q: Array) -> Array:
     """Quantiles at the 1-D `q` of ranked values; `weights` are in the values' first order."""
     slots = jnp.arange(len(weights))
-    included = slots < ranking.count
+    included = slots < ranking.included
     cumulative = jnp.cumulative_sum(
         jnp.where(included, weights[ranking.order], 0), include_initial=True
     )
@@ -43,7 +43,7 @@ def ranked_quantile(ranking: Ranking, weights: Array, q: Array) -> Array:
     position = divide(before + share * (after - before), cumulative[-1])
 
     passed = jnp.sum(included[None, :] & (position[None, :] <= q[:, None]), axis=1)
-    low, high = jnp.maximum(passed - 1, 0), jnp.minimum(passed, ranking.count - 1)
+    low, high = jnp.maximum(passed - 1, 0), jnp.minimum(passed, ranking.included - 1)
     fraction = jnp.clip(divide(q - position[low], position[high] - position[low]), 0, 1)
     return ranking.values[low] + fraction * (ranking.values[high] - ranking.values[low])
 

@@ -1,0 +1,41 @@
+"""Settings and data that `tests/` and `verification/` share."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+# No deadline: a first example compiles. Pass --hypothesis-profile=deep for fresh, longer searches.
+_SHARED = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
+hypothesis.settings.register_profile("quick", max_examples=15, derandomize=True, **_SHARED)
+hypothesis.settings.register_profile("deep", max_examples=200, derandomize=False, **_SHARED)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("NETCS_DATA", Path(__file__).parent / "../shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data is absent; point NETCS_DATA at it")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def world():
+    """A small ensemble. One shape for all tests, since compiling dominates their time."""
+    from netcs_jax import synthetic
+
+    return synthetic.pseudo_ensemble(8, 2, n_regions=4, years=(1995, 2014), resolution=6)
+
+
+@pytest.fixture(scope="session")
+def constrained(world):
+    import netcs_jax as ncs
+
+    return ncs.constrain(world.members(), world.reference(), world.targets, period=world.years)

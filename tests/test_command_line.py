@@ -1,0 +1,104 @@
+"""The commands, their files and the report."""
+
+import re
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import netcs_jax as ncs
+from netcs_jax.cli.commands import main
+
+
+@pytest.fixture(scope="module")
+def files(world, tmp_path_factory):
+    return world.write(tmp_path_factory.mktemp("world"))
+
+
+def netcs(*words):
+    return main(list(map(str, words)))
+
+
+def test_constrain_then_add_a_model_then_weigh(files, constrained, tmp_path, capsys):
+    first, second, third = (tmp_path / name for name in "abc")
+    options = "--reference", files.reference, "--targets", files.targets, "--period", 1995, 2014
+    assert netcs("constrain", *files.members[2:], *options, "--out", first) == 0
+    printed = capsys.readouterr()
+    assert "14 members of 7 models" in printed.out
+    assert "Members: 100%" in printed.err
+    page = (first / "report.html").read_text(encoding="utf-8")
+    assert page.count('src="data:image/png') == 6
+    assert not re.search(r'(src|href)="(?!data:)', page)
+
+    assert (
+        netcs("constrain", *files.members[:2], "--add-to", first, "--out", second, "--quiet") == 0
+    )
+    assert capsys.readouterr().err == ""
+    assert netcs("weigh", second / "result.nc", "--targets", files.targets, "--out", third) == 0
+    for folder in (second, third):
+        xr.testing.assert_allclose(ncs.open_result(folder).estimate, constrained.estimate)
+    stored = ncs.open_result(second)
+    assert stored.member_source.values.tolist() == list(map(str, files.members))
+    assert (stored.format_version, stored.seed, stored.targets) == (1, 0, str(files.targets))
+
+
+def test_regions_keep_an_existing_result_and_serve_constrain(files, constrained, tmp_path, capsys):
+    assert netcs("regions", files.reference, "--out", tmp_path) == 0
+    found = ncs.open_result(tmp_path)
+    xr.testing.assert_equal(found["mask"], constrained["mask"])
+    assert netcs("regions", files.reference, "--out", tmp_path, "--delta", 0.7) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    xr.testing.assert_identical(ncs.open_result(tmp_path), found)
+
+    options = "--reference", files.reference, "--period", 1995, 2014, "--regions", tmp_path
+    assert netcs("constrain", files.members[0], *options, "--out", tmp_path / "own") == 0
+    assert "nearest models" in capsys.readouterr().out
+    assert ncs.open_result(tmp_path / "own").wwd[0] == pytest.approx(constrained.wwd[0].item())
+
+
+def test_bad_input_leaves_one_message_and_no_result(files, tmp_path, capsys):
+    out = tmp_path / "out"
+    assert (
+        netcs("constrain", *files.members, "--reference", files.reference, "--out", out, "--quiet")
+        == 1
+    )
+    assert re.fullmatch(
+        r"netcs: world .*does not cover the period 1975–2014\n", capsys.readouterr().err
+    )
+    assert not out.exists()
+
+
+def test_the_demo_says_that_it_is_synthetic_and_shows_the_truth(tmp_path, capsys):
+    assert netcs("demo", "--models", 4, "--members", 1, "--tie", 0, "--out", tmp_path) == 0
+    truth = ncs.synthetic.pseudo_ensemble(4, 1, tie=0).truth["ECS"]
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert "The data is synthetic" in text
+        assert f"{truth:.3f}" in text
+    assert len(list(tmp_path.glob("data/members/*.nc"))) == 4
+
+
+def test_names_stay_text_in_the_report(tmp_path):
+    models = ["<script>alert(1)</script>", r"$\bad{$", "=1+1"]
+    distances = {"model": models, "wwd": [1, 2, 3], "<b>$x^$": [2, 1, 3]}
+    result = ncs.weigh(distances, {"model": models, "<i>$y^$": [2.0, 3, 4]})
+    ncs.report.write_report(result, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert not re.search("<script|<i>|<b>\\$", page)
+
+
+def test_a_result_stored_in_format_1_still_opens_draws_and_scores(tmp_path):
+    stored = ncs.open_result(Path(__file__).with_name("stored") / "constrain_format_1.nc")
+    assert stored.sizes["member"] == 4
+    ncs.report.write_report(stored, tmp_path / "report.html")
+    world = ncs.synthetic.pseudo_ensemble(5, 1, n_regions=4, years=(1995, 2014), resolution=6)
+    extended = ncs.score(world.member("Pseudo-05"), stored)
+    xr.testing.assert_equal(extended.wwd[:4], stored.wwd)
+    assert extended.weight.sel(model="Pseudo-05").all()
+
+
+def test_other_files_and_newer_formats_are_refused(files, constrained):
+    with pytest.raises(ncs.InputError, match="not a result"):
+        ncs.open_result(files.reference)
+    with pytest.raises(ncs.InputError, match="newer"):
+        ncs.open_result(constrained.assign_attrs(format_version=99))

@@ -1,0 +1,83 @@
+"""The package as a user imports it: layers, plain errors, and the manual's examples."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MAY_IMPORT = {
+    "core": set(),
+    "data": {"errors"},
+    "studies": {"core", "data", "errors"},
+    "report": set(),
+}
+
+
+def run_python(code, folder=None):
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def imports(folder):
+    for path in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer):
+    names = list(imports(ROOT / "netcs_jax" / layer))
+    assert {name.split(".")[1] for name in names if name.startswith("netcs_jax.")} <= {
+        layer,
+        *MAY_IMPORT[layer],
+    }
+
+
+def test_the_oracle_is_never_imported():
+    names = [*imports(ROOT / "netcs_jax"), *imports(ROOT / "synthetic")]
+    assert names
+    assert not [name for name in names if name.startswith("tigramite")]
+
+
+def test_the_core_is_light_and_its_errors_need_no_type_checker():
+    run_python(
+        """
+import sys, numpy as np, pytest
+import netcs_jax.cli.commands
+assert "jax" not in sys.modules
+from netcs_jax import core
+import jax
+assert not {"xarray", "matplotlib", "pandas"} & set(sys.modules)
+assert not jax.config.jax_enable_x64
+x = np.zeros((50, 3))
+for call, cause in [
+    (lambda: core.pcmci(x[:, 0], tau_max=1), "series must have shape"),
+    (lambda: core.pcmci(x.T, tau_max=1), "Too few samples"),
+    (lambda: core.pcmci(x, tau_max=1, tau_min=2), "tau_max must be"),
+    (lambda: core.pcmci(x, tau_max=1, alpha=5), "alpha must lie"),
+    (lambda: core.pcmci(x, tau_max=1, keep=np.ones(49, bool)), "keep must have shape"),
+    (lambda: core.pcmci(x, tau_max=1, keep=np.arange(50)), "keep must be boolean"),
+    (lambda: core.causal_effects(x, np.ones((2, 2, 2), bool)), "links must have shape"),
+    (lambda: core.weighted_quantile([1, 2], [1, 1], 50), "q must lie"),
+    (lambda: core.weighted_quantile([1, 2], [1], 0.5), "weights must have shape"),
+    (lambda: core.wasserstein(x, x), "a must have shape"),
+]:
+    with pytest.raises((ValueError, TypeError), match=cause):
+        call()
+"""
+    )
+
+
+def test_the_examples_in_the_manual_run(tmp_path):
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert "ECS from" in run_python("\n".join(examples), tmp_path)

@@ -1,0 +1,159 @@
+"""`find_regions`, `constrain` and `score`: their options and their refusals."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import netcs_jax as ncs
+from netcs_jax.data import run
+
+
+@pytest.fixture(scope="module")
+def constrain(world):
+    return partial(ncs.constrain, period=world.years)
+
+
+@pytest.fixture(scope="module")
+def member(world):
+    return world.member("Pseudo-01")
+
+
+def test_the_shell_computes_in_float64_and_returns_numpy(world, constrain, constrained, member):
+    with jax.enable_x64(False):
+        result = constrain([member], world.reference())
+        assert not jax.config.jax_enable_x64
+    assert_allclose(result.wwd, constrained.wwd[0], rtol=1e-12)
+    assert all(type(array.data) is np.ndarray for array in result.data_vars.values())
+
+
+def test_distances_are_averaged_over_references(world, constrain, constrained, member):
+    other = world.member("Pseudo-05").drop_attrs(deep=False).rename("sst")
+    result = constrain([member], {"first": world.reference(), "second": other}, variable="tos")
+    assert result.reference.values.tolist() == ["first", "second"]
+    assert_allclose(result.wwd_by_reference[0, 0], constrained.wwd[0])
+    assert abs(result.d_ace_by_reference.diff("reference")) > 1e-3
+    for name in ("wwd", "d_ace"):
+        assert_allclose(result[name], result[f"{name}_by_reference"].mean())
+
+
+def test_own_regions_and_nodes_keep_their_labels(world, constrain, constrained, member):
+    names = ["ENSO", "North", "South", "Indian"]
+    mask = (
+        world.mask.assign_coords(region=names)
+        .isel(lat=slice(None, None, -1))
+        .transpose(..., "region")
+    )
+    result = constrain([member], world.reference(), regions=mask, nodes=names[::-1])
+    assert (result.region.values.tolist(), result.node.values.tolist()) == (names, names[::-1])
+    assert_allclose([result.wwd, result.d_ace], [constrained.wwd[:1], constrained.d_ace[:1]])
+    with pytest.raises(ncs.InputError, match="Node Arctic is not one of"):
+        constrain([member], world.reference(), regions=mask, nodes=["ENSO", "Arctic"])
+
+
+def test_another_grid_equals_interpolating_first(world, constrain, member):
+    native = member.interp(lat=np.arange(-56.0, 57, 4), lon=np.arange(1.0, 354, 4))
+    native = native.reindex(lon=np.arange(1.0, 360, 4))
+    direct = constrain([native], world.reference())
+    first = constrain([native.interp_like(member.drop_vars("time"))], world.reference())
+    assert_allclose([direct.wwd, direct.d_ace], [first.wwd, first.d_ace], rtol=1e-6)
+
+
+@pytest.mark.parametrize("hide", ["always", "late", "as zeros"])
+def test_hidden_cells_are_scaled_for_and_never_count_as_zero(
+    world, constrain, constrained, member, hide, monkeypatch
+):
+    monkeypatch.setattr(run, "BLOCK_VALUES", 120 * 20 * 60)
+    hidden = constrained["mask"][0] & (member.lon % 18 == 0)
+    gone = hidden & (member.time == member.time[-1]) if hide == "late" else hidden
+    result = constrain(
+        [member.where(~gone, 0 if hide == "as zeros" else np.nan)], world.reference()
+    )
+    area = constrained["mask"][0] * np.cos(np.deg2rad(member.lat))
+    share = float(area.where(~hidden).sum() / area.sum())
+    expected = (ncs.anomalies(member, detrend=True) * area).where(~hidden).sum(
+        ("lat", "lon")
+    ) / share
+    assert 0.5 < share < 0.8
+    assert_allclose(result.member_coverage[0], [share, 1, 1, 1])
+    assert_allclose(result.member_signal[0, :, 0], expected, atol=1e-9)
+
+
+def test_a_saved_result_scores_one_more_model(world, constrain, constrained, tmp_path):
+    members = world.members()
+    ncs.save_result(
+        constrain(members[2:], world.reference(), world.targets), tmp_path / "result.nc"
+    )
+    extended = ncs.score(members[:2], tmp_path)
+    xr.testing.assert_allclose(extended, constrained, rtol=1e-12)
+    with pytest.raises(ncs.InputError, match="in the result already"):
+        ncs.score(members[-1], tmp_path)
+    revised = ncs.score(members[:2], tmp_path, {"ecs": {"pseudo-01": 7.0}})
+    assert_allclose(revised.target_value.sel(target="ECS"), [7, *world.targets["ECS"][1:]])
+
+
+def in_every_region(field, world, series):
+    return field.where(~world.mask.any("region"), series)
+
+
+FAULTS = {
+    "does not cover the period 1995–2014": lambda f, w: f[12:],
+    "missing months: 1995-06": lambda f, w: f.drop_isel(time=5),
+    "missing months: 1 hold no value, the first being 1995-06": lambda f, w: f.where(
+        f.time != f.time[5]
+    ),
+    "repeated months: 1995-06": lambda f, w: f.isel(time=[5, *range(240)]),
+    "daily": lambda f, w: f[:3].resample(time="D").ffill(),
+    "all of its values are missing": lambda f, w: f * np.nan,
+    "every cell is constant": lambda f, w: f * 0,
+    "signal in region 0 is constant": lambda f, w: in_every_region(f, w, f.time.dt.month / 7),
+    "collinear": lambda f, w: in_every_region(f, w, f.sel(lat=3, lon=180, drop=True)),
+    "lacks most of region": lambda f, w: f.where(abs(f.lon - 190) > 30),
+    "units are degF": lambda f, w: f.assign_attrs(units="degF"),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_bad_member_is_named_with_its_cause(world, constrain, member, cause):
+    bad = FAULTS[cause](world.member("Pseudo-02"), world)
+    with pytest.raises(ncs.InputError, match=f"^culprit .*{cause}"):
+        constrain({"fine": member, "culprit": bad}, world.reference())
+
+
+def test_runs_must_be_distinct(world, constrain, member):
+    reference = world.reference()
+    with pytest.raises(ncs.InputError, match="Pseudo-01_r1i1p1f1 is given twice"):
+        constrain([member, member], reference)
+    with pytest.raises(ncs.InputError, match=r"same member is given twice: a .* and b "):
+        constrain({"a": member, "b": member + np.float32(273.15)}, reference)
+    with pytest.raises(ncs.InputError, match=r"reference is among the members: .* and b "):
+        constrain({"a": member, "b": reference}, reference)
+    with pytest.raises(ncs.InputError, match="same reference is given twice"):
+        constrain([member], [reference, reference])
+
+
+def test_too_few_samples_or_models(world, constrain, member):
+    with pytest.raises(ncs.InputError, match="too few samples"):
+        constrain([member], world.reference(), period=(2000, 2001))
+    with pytest.raises(ncs.InputError, match="Too few models"):
+        constrain([member], world.reference(), world.targets)
+
+
+def test_regions_refuse_a_seasonal_cycle_whatever_the_attributes_say(member):
+    with pytest.raises(ncs.InputError, match="seasonal cycle"):
+        ncs.find_regions(member.assign_attrs(ncs.anomalies(member, detrend=True).attrs))
+
+
+def test_no_region_and_no_link_get_clear_answers(world, constrain, member):
+    with pytest.raises(ncs.InputError, match="no region found"):
+        ncs.find_regions(ncs.anomalies(member, detrend=True), delta=0.99)
+    alone = member.where(world.mask[0])
+    found = ncs.find_regions(ncs.anomalies(alone, detrend=True), delta=0.5)
+    assert found.strength.values.tolist() == [0]
+    assert "No two regions" in found.notes
+    assert ncs.report.plot_strength(found).legends
+    with pytest.raises(ncs.InputError, match="WWD is undefined"):
+        constrain([member], alone, delta=0.5)

@@ -1,0 +1,92 @@
+"""The whole workflow: what must not matter, known truth, and the published distances."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import netcs_jax as ncs
+from netcs_jax import core, synthetic
+
+layouts = st.tuples(st.booleans(), st.integers(0, 59), st.booleans(), st.permutations(range(3)))
+
+
+def laid_out(field, layout):
+    north_first, origin, signed, axes = layout
+    field = field.roll(lon=origin, roll_coords=True).isel(
+        lat=slice(None, None, 1 - 2 * north_first)
+    )
+    if signed:
+        field = field.assign_coords(lon=(field.lon + 180) % 360 - 180)
+    return field.transpose(*(field.dims[axis] for axis in axes))
+
+
+@given(st.permutations(range(16)), st.permutations(range(8)), layouts, layouts)
+def test_order_and_layout_do_not_matter(world, constrained, members, rows, observed, modelled):
+    fields = world.members()
+    result = ncs.constrain(
+        [laid_out(fields[member], modelled) for member in members],
+        laid_out(world.reference(), observed),
+        world.targets.iloc[rows],
+        period=world.years,
+    )
+    xr.testing.assert_allclose(result, constrained, rtol=1e-9, atol=1e-10)
+
+
+def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
+    found, true = [], []
+    for seed in range(40):
+        process = synthetic.stable_var(6, 3, seed=seed)
+        found.append(core.pcmci(process.simulate(1000, seed), tau_max=3, max_parents=11).links)
+        true.append(process.links)
+    found, true = np.array(found)[..., 1:], np.array(true)[..., 1:]
+    assert found[true].mean() > 0.99
+    assert found[~true].mean() == pytest.approx(0.05, abs=0.015)
+
+
+def errors(tie, seed):
+    """Errors of the equal and of the weighted mean ECS."""
+    world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
+    result = ncs.constrain(world.members(), world.reference(), world.targets, regions=world.mask)
+    equal, weighted = result.estimate.sel(target="ECS", statistic="mean").values
+    return equal - world.truth["ECS"], weighted - world.truth["ECS"]
+
+
+def test_weights_move_towards_the_truth_only_where_dynamics_carry_it():
+    equal, weighted = np.array([errors(1.0, seed) for seed in range(8)]).T
+    assert np.mean(np.abs(weighted) < np.abs(equal)) > 0.8
+    tied_shift = np.mean(equal - weighted)
+    equal, weighted = np.array([errors(0.0, seed) for seed in range(8)]).T
+    assert abs(np.mean(equal - weighted)) < tied_shift / 2
+
+
+def test_real_ensemble_agrees_with_the_published_distances(data):
+    packed = xr.open_dataset(data / "sst/cmip6_tos_40eof_103members_1850-2014.nc")
+    packed = packed.sel(time=slice("1975", "2014")).load()
+
+    def unpack(pc, climatology):
+        field = xr.dot(pc, packed.eof, dim="mode", optimize=True) + climatology.sel(
+            month=pc.time.dt.month
+        )
+        return field.reset_coords(drop=True).astype("float32")
+
+    members = [
+        unpack(run.pc, run.tos_clim).assign_attrs(
+            source_id=run.model.item(), variant_label=run.variant.item()
+        )
+        for run in (packed.sel(member=name) for name in packed.member.values)
+    ]
+    reference = unpack(packed.pc_ersstv5, packed.sst_clim_ersstv5)
+    result = ncs.constrain(members, reference, data / "sst/cmip6_sensitivity.csv")
+
+    published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()
+    ours = result.distance.sel(diagnostic="wwd").to_series()
+    assert len(ours.index.intersection(published.index)) == 18
+    assert ours.corr(published) >= 0.9
+    equal = result.estimate.sel(target="ECS", weighting="equal")
+    assert_allclose(
+        equal.sel(statistic=["median", "likely_low", "likely_high"]), [3.21, 2.58, 4.77], atol=0.01
+    )

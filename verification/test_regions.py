@@ -1,0 +1,178 @@
+"""δ-MAPS against py-dMaps, against its definition, and on planted regions."""
+
+from itertools import combinations
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage, sparse, stats
+
+import netcs_jax as ncs
+from netcs_jax import core, synthetic
+from verification.strategies import seeds
+
+LAT, LON = np.arange(-25.0, 30, 5), np.arange(0.0, 80, 5)
+NEIGHBOURS = ncs.nearest_neighbours(LAT, LON)
+AREA = np.cos(np.deg2rad(LAT)).repeat(len(LON))
+
+
+def smooth_field(seed, steps=60):
+    """Spatially smooth noise [time, cell], with some land."""
+    random = np.random.default_rng(seed)
+    noise = random.standard_normal((steps, len(LAT), len(LON)))
+    field = ndimage.gaussian_filter(noise, (0, 1.3, 1.3)).reshape(steps, -1)
+    field[:, random.random(field.shape[1]) < 0.15] = np.nan
+    return field
+
+
+def as_sets(mask):
+    return sorted(np.flatnonzero(row).tolist() for row in np.asarray(mask) if row.any())
+
+
+def regions_by_definition(field, delta):
+    """The algorithm as stated, on the full correlation matrix."""
+    r, valid = np.corrcoef(field.T), set(np.flatnonzero(np.isfinite(field[0])))
+
+    def homogeneity(cells):
+        n = len(cells)
+        return (r[np.ix_(sorted(cells), sorted(cells))].sum() - n) / (n * (n - 1)) if n > 1 else -1
+
+    def best_merger():
+        pairs = [(a, b) for a, b in combinations(regions, 2) if a & b]
+        best = max(pairs, key=lambda pair: homogeneity(pair[0] | pair[1]), default=None)
+        return best if best and homogeneity(best[0] | best[1]) > delta else None
+
+    around = {cell: {cell, *NEIGHBOURS[cell]} & valid for cell in valid}
+    rank = {cell: (homogeneity(around[cell]), -cell) for cell in valid}
+    peaks = [c for c in valid if rank[c][0] > delta and rank[c] == max(rank[n] for n in around[c])]
+    regions, grew = [set(around[cell]) for cell in peaks], True
+    while grew:
+        while pair := best_merger():
+            regions = [x for x in regions if x is not pair[0] and x is not pair[1]] + [
+                pair[0] | pair[1]
+            ]
+        grew = False
+        for region in sorted(regions, key=homogeneity, reverse=True):
+            frontier = set().union(*(around[cell] for cell in region)) - region
+            score, cell = max(((r[c, list(region)].mean(), c) for c in frontier), default=(-1, 0))
+            if score > delta:
+                region.add(cell)
+                grew = True
+                if best_merger():
+                    break
+    return sorted(sorted(region) for region in regions)
+
+
+def test_py_dmaps_regions_cell_for_cell(data):
+    expected = xr.load_dataset(data / "expected/dmaps_ersst_4deg.nc")
+    field = ncs.open_field(data / "sst/ersst_v3b_2deg_1960-2016.nc", period=(1975, 2014))
+    anomalies = ncs.anomalies(field.sel(lat=expected.lat, lon=expected.lon), detrend=True)
+    grown = core.grow_regions(
+        anomalies.values.reshape(480, -1),
+        expected.neighbours.values,
+        expected.seed.values.ravel() == 1,
+        float(expected.delta),
+    )
+    assert as_sets(grown.mask) == as_sets(expected["mask"].values.reshape(30, -1))
+
+
+@given(seeds, st.floats(0.1, 0.6))
+def test_regions_follow_the_definition_and_are_connected_and_homogeneous(seed, delta):
+    field = smooth_field(seed)
+    found = core.delta_maps(field, NEIGHBOURS, AREA, delta=delta, max_regions=32)
+    assert found.ok
+    assert as_sets(found.mask) == regions_by_definition(field, delta)
+    assert np.all(np.diff(found.strength) <= 0)
+
+    rows = np.arange(len(NEIGHBOURS)).repeat(8)
+    adjacent = sparse.csr_array((np.ones(len(rows)), (rows, NEIGHBOURS.ravel())))
+    for region in range(int(found.count)):
+        cells = np.flatnonzero(found.mask[region])
+        assert (
+            sparse.csgraph.connected_components(adjacent[cells][:, cells], directed=False)[0] == 1
+        )
+        mean = np.corrcoef(field[:, cells].T)[np.triu_indices(len(cells), 1)].mean()
+        assert mean > delta
+        assert found.homogeneity[region] == pytest.approx(mean)
+        assert_allclose(found.signal[:, region], field[:, cells] @ AREA[cells], atol=1e-12)
+
+
+@given(seeds)
+def test_planted_regions_are_recovered(seed):
+    planted = synthetic.planted_field(4, years=(1995, 2014), seed=seed)
+    found = ncs.find_regions(ncs.anomalies(planted.field, detrend=True), delta=0.6)
+    assert as_sets(found["mask"].stack(cell=("lat", "lon"))) == as_sets(
+        planted.mask.stack(cell=("lat", "lon"))
+    )
+
+
+def test_planted_regions_are_recovered_with_an_estimated_delta(world, constrained):
+    flat = {"cell": ("lat", "lon")}
+    assert as_sets(constrained["mask"].stack(flat)) == as_sets(world.mask.stack(flat))
+
+
+def autocorrelation(x):
+    x = (x - x.mean()) / x.std()
+    return np.correlate(x, x, "full") / len(x)
+
+
+def test_delta_is_the_mean_significant_correlation():
+    field = ndimage.gaussian_filter1d(smooth_field(1), 1.5, axis=0)
+    cells = field[:, np.isfinite(field[0])].T
+    rho = np.array([autocorrelation(cell) for cell in cells])
+    pairs = np.triu_indices(len(cells), 1)
+    r, error = np.corrcoef(cells)[pairs], np.sqrt(rho @ rho.T / len(field))[pairs]
+    significant = r[r / error > stats.norm.ppf(0.99)]
+    delta = core.estimate_delta(field, jax.random.key(0), pairs=200_000)
+    sampling_error = significant.std() / np.sqrt(200_000 * len(significant) / len(r))
+    assert abs(delta - significant.mean()) < 4 * sampling_error
+
+
+@given(seeds)
+def test_network_follows_its_definition(seed):
+    signals = synthetic.stable_var(5, 3, coupling=(0.3, 0.6), seed=seed).simulate(200, seed)
+    centred, lags, pairs = (
+        signals - signals.mean(axis=0),
+        np.arange(-12, 13),
+        list(combinations(range(5), 2)),
+    )
+    covariance = (
+        np.array([np.correlate(centred[:, j], centred[:, i], "full")[199 + lags] for i, j in pairs])
+        / 200
+    )
+    r = covariance / np.array([[signals[:, i].std() * signals[:, j].std()] for i, j in pairs])
+    bartlett = [[autocorrelation(signals[:, i]) @ autocorrelation(signals[:, j])] for i, j in pairs]
+    error = np.sqrt(bartlett / (200 - np.abs(lags)))
+    significant = (
+        stats.false_discovery_control(2 * stats.norm.sf(np.abs(r) / error), axis=None) <= 0.05
+    )
+
+    weight, links = np.zeros((5, 5)), np.zeros((5, 5), bool)
+    for at, (i, j) in enumerate(pairs):
+        if (size := np.abs(r[at]) * significant.reshape(r.shape)[at]).any():
+            peak = size.argmax()
+            near = lags[size >= size[peak] - error[at, peak]]
+            weight[i, j] = weight[j, i] = covariance[at, peak]
+            links[i, j], links[j, i] = near.max() >= 0, near.min() <= 0
+    network = core.region_network(signals)
+    assert_allclose(network.weight, weight, atol=1e-12)
+    assert_array_equal(network.links, links)
+    assert_allclose(network.strength, np.abs(weight).sum(axis=1), atol=1e-12)
+
+
+def test_a_link_points_from_the_leader():
+    noise = np.random.default_rng(0).standard_normal((205, 5))
+    noise[5:, 1] += 2 * noise[:-5, 3]
+    network = core.region_network(noise[5:])
+    assert network.links[3, 1] and not network.links[1, 3]
+    assert (network.lag[3, 1], network.lag[1, 3]) == (5, -5)
+
+
+def test_a_tie_between_neighbours_goes_south_then_west():
+    lat, lon = np.arange(-4.0, 5, 2), np.arange(0.0, 360, 2)
+    table = ncs.nearest_neighbours(lat, lon, k=5)
+    assert table[2 * 180].tolist() == [180, 2 * 180 + 179, 2 * 180 + 1, 3 * 180, 180 + 179]
