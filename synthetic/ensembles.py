@@ -78,7 +78,7 @@ class PseudoEnsemble:
         scaled = np.where(own, coefficients, coefficients * np.exp(0.35 * trait))
         process = replace(self.process, coefficients=scaled)
         signals = process.simulate(12 * (self.years[1] - self.years[0] + 1), [*seed, 0])
-        signals *= 0.6 * np.exp(0.15 * trait) / signals.std(axis=0).mean()
+        signals *= 0.6 * np.exp(0.15 * trait) / signals.std(axis=0)
         return paint(self.mask, signals, self.years[0], _NOISE, [*seed, record])
 
 
@@ -108,7 +108,7 @@ def pseudo_ensemble(
     tcr = 2.0 * (ecs / 3.6) ** 0.65 * np.exp(0.05 * chance[1])
 
     # Links run one way along the regions, so that no scaling of them can make a model unstable.
-    drawn = stable_var(n_regions, 3, links_per_series=2, coupling=(0.15, 0.3), seed=[seed, 1])
+    drawn = stable_var(n_regions, 3, links_per_series=2, coupling=(0.3, 0.45), seed=[seed, 1])
     one_way = drawn.coefficients * ~np.tri(n_regions, k=-1, dtype=bool)[:, :, None]
     names = pd.Index([f"Pseudo-{index + 1:02d}" for index in range(n_models)], name="model")
     return PseudoEnsemble(

@@ -72,6 +72,15 @@ def test_a_model_comes_from_source_id_then_file_name_then_folder(field, tmp_path
         assert ensemble.names == ["Attribute_r1i1p1f1", "Folder [1]_first", "Name_r2i1p1f1"]
 
 
+def test_no_file_stays_open_to_hold_its_chunk_cache(field, tmp_path):
+    field.to_netcdf(tmp_path / "sst.nc")
+    (member,) = ncs.open_ensemble(tmp_path)
+    member.load()
+    # HDF5 refuses to rewrite a file that this process has open.
+    (field + 1).to_netcdf(tmp_path / "sst.nc")
+    assert_array_equal(member.load(), field + 1)
+
+
 def test_ensembles_in_memory(field):
     mapped = ncs.open_ensemble({"A": [field, field], "B_r3i1p1f1": field})
     assert (mapped.names, mapped.models) == (["A_1", "A_2", "B_r3i1p1f1"], ["A", "A", "B"])

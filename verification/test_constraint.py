@@ -7,6 +7,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
@@ -47,20 +48,20 @@ def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
     assert found[~true].mean() == pytest.approx(0.05, abs=0.015)
 
 
-def errors(tie, seed):
-    """Errors of the equal and of the weighted mean ECS."""
-    world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
-    result = ncs.constrain(world.members(), world.reference(), world.targets, regions=world.mask)
-    equal, weighted = result.estimate.sel(target="ECS", statistic="mean").values
-    return equal - world.truth["ECS"], weighted - world.truth["ECS"]
-
-
-def test_weights_move_towards_the_truth_only_where_dynamics_carry_it():
-    equal, weighted = np.array([errors(1.0, seed) for seed in range(8)]).T
-    assert np.mean(np.abs(weighted) < np.abs(equal)) > 0.8
-    tied_shift = np.mean(equal - weighted)
-    equal, weighted = np.array([errors(0.0, seed) for seed in range(8)]).T
-    assert abs(np.mean(equal - weighted)) < tied_shift / 2
+@pytest.mark.parametrize("tie", [0.0, 1.0])
+def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
+    """At a fixed width: the paper's calibration widens σ just when the tie is strong."""
+    gains, ranks = [], []
+    for seed in range(8):
+        world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
+        scored = ncs.constrain(world.members(), world.reference(), regions=world.mask)
+        result = ncs.weigh(scored, world.targets, sigma=0.5)
+        means = result.estimate.sel(target="ECS", statistic="mean").values
+        gains.append(-np.diff(np.abs(means - world.truth["ECS"])))
+        gap = np.abs(world.traits - world.world_trait)
+        ranks.append([stats.spearmanr(gap, row).statistic for row in result.distance.values])
+    assert np.all(np.mean(ranks, axis=0) > 0.5)
+    assert (stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.01) == bool(tie)
 
 
 def test_real_ensemble_agrees_with_the_published_distances(data):

@@ -82,4 +82,9 @@ def _demo(*, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
         f"The data is synthetic: pseudo-models drawn with seed {ensemble.seed}, whose dynamics "
         f"correlate {ensemble.tie:g} with their log sensitivity. It says nothing about the Earth."
     )
+    hint = (
+        "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
+        f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --sigma ECS=0.5 TCR=0.5"
+    )
+    result.attrs["notes"] = f"{result.attrs['notes']}\n{hint}".strip()
     return result

@@ -8,7 +8,7 @@ import xarray as xr
 
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.part import horizontal_axes
-from netcs_jax.data.sources import open_netcdf
+from netcs_jax.data.sources import load_netcdf
 from netcs_jax.errors import InputError, naming
 
 MaskSource = str | os.PathLike | xr.Dataset | xr.DataArray
@@ -18,7 +18,8 @@ def read_masks(source: MaskSource) -> tuple[Grid, np.ndarray, np.ndarray]:
     """The grid, the boolean mask [region, cell] and the labels of `mask(region, lat, lon)`."""
     if not isinstance(source, xr.Dataset | xr.DataArray):
         path = Path(source, "result.nc") if Path(source).is_dir() else source
-        with open_netcdf(path) as dataset, naming(str(path)):
+        dataset = load_netcdf(path)
+        with naming(str(path)):
             return read_masks(dataset)
     with naming("regions"):
         if isinstance(source, xr.Dataset) and "mask" not in source:

@@ -101,7 +101,9 @@ def _coordinate(data: xr.DataArray, axis: str) -> xr.DataArray:
     return max(found, key=lambda coordinate: coordinate.ndim)
 
 
-def recognise(origin: str, dataset: xr.Dataset, data: xr.DataArray) -> Part:
+def recognise(
+    origin: str, dataset: xr.Dataset, data: xr.DataArray, close: Callable[[], None]
+) -> Part:
     """Find the axes of `data`, a field of `dataset`."""
     lat, lon = horizontal_axes(data)
     time = _time_axis(data)
@@ -112,9 +114,7 @@ def recognise(origin: str, dataset: xr.Dataset, data: xr.DataArray) -> Part:
     dates = _dates(dataset, time)
     grid, rows, columns = Grid.arrange(lat.values, lon.values)
     field = data.isel(dict.fromkeys(others, 0))
-    return Part(
-        origin, field, dims, grid, rows, columns, dates, month_numbers(dates), dataset.close
-    )
+    return Part(origin, field, dims, grid, rows, columns, dates, month_numbers(dates), close)
 
 
 def _time_axis(data: xr.DataArray) -> xr.DataArray:

@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.sources import open_netcdf
+from netcs_jax.data.sources import load_netcdf
 from netcs_jax.errors import InputError
 
 FORMAT_VERSION = 1
@@ -50,8 +50,7 @@ def open_result(source: str | os.PathLike | xr.Dataset) -> xr.Dataset:
         result, origin = source, "The dataset"
     else:
         origin = Path(source, "result.nc") if Path(source).is_dir() else source
-        with open_netcdf(origin) as stored:
-            result = stored.load()
+        result = load_netcdf(origin)
     if not {"format_version", "workflow"} <= set(result.attrs):
         raise InputError(f"{origin} is not a result of netcs_jax")
     if result.attrs["format_version"] > FORMAT_VERSION:

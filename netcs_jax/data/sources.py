@@ -3,13 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 from tqdm.auto import tqdm
+from xarray.backends import NetCDF4DataStore
 
 from netcs_jax.data.part import Part, choose_variable, recognise
 from netcs_jax.errors import InputError, naming
@@ -83,35 +85,44 @@ def _holds_other(entry: Path | xr.Dataset | xr.DataArray, variable: str) -> bool
     return match is not None and match["variable"].lower() != variable.lower()
 
 
-def open_netcdf(path: str | os.PathLike) -> xr.Dataset:
-    """Open a file lazily, with an error that names it."""
+def open_netcdf(path: str | os.PathLike) -> tuple[xr.Dataset, Callable[[], None]]:
+    """Open a file lazily, with an error that names it, and give the means to close it.
+
+    Reading reopens a closed file, and `Dataset.close` works only once.
+    """
     try:
-        return xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=False)
+        store = NetCDF4DataStore.open(os.fspath(path))
+        with closing(store):
+            dataset = xr.open_dataset(store, cache=False, decode_timedelta=False)
     except FileNotFoundError:
         raise
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as NetCDF: {error}") from error
+    dataset.encoding["source"] = str(path)
+    return dataset, store.close
+
+
+def load_netcdf(path: str | os.PathLike) -> xr.Dataset:
+    """Read a whole file and close it."""
+    dataset, close = open_netcdf(path)
+    try:
+        return dataset.load()
+    finally:
+        close()
 
 
 def _open(
     entry: Path | xr.Dataset | xr.DataArray, variable: str | None, or_only_field: bool
 ) -> Iterator[Labelled]:
     if isinstance(entry, Path):
-        with open_netcdf(entry) as dataset:
-            yield from _label(str(entry), entry, dataset, variable, or_only_field)
-        return
-    path = Path(entry.encoding["source"]) if "source" in entry.encoding else None
-    if isinstance(entry, xr.DataArray):
-        variable = str(entry.name or "field")
-        entry = entry.to_dataset(name=variable)
+        path, (dataset, close) = entry, open_netcdf(entry)
+    else:
+        path = Path(entry.encoding["source"]) if "source" in entry.encoding else None
+        if isinstance(entry, xr.DataArray):
+            variable = str(entry.name or "field")
+            entry = entry.to_dataset(name=variable)
+        dataset, close = entry, _leave_open
     origin = str(path or IN_MEMORY)
-    # The copy does not own the user's file, so it is never closed on them.
-    yield from _label(origin, path, entry.copy(), variable, or_only_field)
-
-
-def _label(
-    origin: str, path: Path | None, dataset: xr.Dataset, variable: str | None, or_only_field: bool
-) -> Iterator[Labelled]:
     with naming(origin):
         held = {str(name).lower() for name in dataset.data_vars}
         lacking = or_only_field and str(variable).lower() not in held
@@ -124,7 +135,14 @@ def _label(
             labels = [scalars[dim] for dim in _MEMBER_DIMS[:4] if dim in scalars]
             variant = labels[0] if labels else facts.get("variant_label")
             variant = (named and named["variant"]) if variant is None else variant
-            yield Labelled(recognise(origin, dataset, run), path, _text(model), _text(variant))
+            yield Labelled(
+                recognise(origin, dataset, run, close), path, _text(model), _text(variant)
+            )
+    close()
+
+
+def _leave_open() -> None:
+    """A file that the user opened is theirs to close."""
 
 
 def _runs(data: xr.DataArray) -> Iterator[xr.DataArray]:
