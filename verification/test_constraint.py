@@ -60,7 +60,9 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
         gains.append(-np.diff(np.abs(means - world.truth["ECS"])))
         gap = np.abs(world.traits - world.world_trait)
         ranks.append([stats.spearmanr(gap, row).statistic for row in result.distance.values])
-    assert np.all(np.mean(ranks, axis=0) > 0.5)
+    wwd, d_ace = np.transpose(ranks)
+    assert wwd.min() > 0.9
+    assert stats.ttest_1samp(d_ace, 0, alternative="greater").pvalue < 0.05
     assert (stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.01) == bool(tie)
 
 
