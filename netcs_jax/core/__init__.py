@@ -4,6 +4,8 @@ Time is the leading axis and a function handles one member; an ensemble is `jax.
 NaN in an input means missing. A failure sets a result's `status` and makes its numbers NaN.
 """
 
+from netcs_jax.core.dependence.bootstrap import LinkConfidence, bootstrap_links
+from netcs_jax.core.dependence.contemporaneous import OrientedGraph, pcmci_plus
 from netcs_jax.core.dependence.discovery import CausalGraph, pcmci
 from netcs_jax.core.distances.maps import d_ace, d_nmi
 from netcs_jax.core.distances.transport import wasserstein, wwd
@@ -29,6 +31,8 @@ __all__ = [
     "CausalEffects",
     "CausalGraph",
     "GrownRegions",
+    "LinkConfidence",
+    "OrientedGraph",
     "RegionNetwork",
     "Regions",
     "Result",
@@ -36,6 +40,7 @@ __all__ = [
     "Status",
     "Weights",
     "anomalies",
+    "bootstrap_links",
     "calibrate_sigma",
     "causal_effects",
     "d_ace",
@@ -47,6 +52,7 @@ __all__ = [
     "model_means",
     "netcs_weights",
     "pcmci",
+    "pcmci_plus",
     "performance_weights",
     "region_coverage",
     "region_network",

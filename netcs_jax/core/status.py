@@ -18,6 +18,8 @@ class Status(enum.IntEnum):
     TOO_FEW_MODELS = 5
     ZERO_MEDIAN = 6
     NO_THRESHOLD = 7
+    NOT_CONVERGED = 8
+    TOO_MANY_TESTS = 9
 
     @property
     def cause(self) -> str:
@@ -27,13 +29,15 @@ class Status(enum.IntEnum):
 
 _CAUSES = {
     Status.OK: "no failure",
-    Status.OVERFLOW: "a capacity (max_parents, max_seeds, max_regions) is too small",
+    Status.OVERFLOW: "a capacity, such as max_parents, is too small",
     Status.ILL_CONDITIONED: "the series are constant or collinear at this precision",
     Status.TOO_FEW_SAMPLES: "there are too few samples",
     Status.FAILED_INPUT: "an input is NaN or out of range, as after a failed step",
     Status.TOO_FEW_MODELS: "too few models have the target",
     Status.ZERO_MEDIAN: "the median distance is zero, so distances cannot be scaled by it",
     Status.NO_THRESHOLD: "no pair of cells is significantly correlated, so δ is undefined",
+    Status.NOT_CONVERGED: "the iteration did not settle",
+    Status.TOO_MANY_TESTS: "the lag-0 graph is too dense to search; lower pc_alpha",
 }
 
 

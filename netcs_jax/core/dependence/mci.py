@@ -1,5 +1,6 @@
 """The momentary conditional independence test of every possible link (Runge et al. 2019)."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -10,14 +11,15 @@ from netcs_jax.core.arrays import inverse_root
 from netcs_jax.core.dependence.regression import least_pivot, regress
 from netcs_jax.core.loops import batch_size, padded_loop
 
+MciTest = Callable[[Array, Array, Array, Array], tuple[Array, Array, Array]]
 
-def mci_correlations(
-    correlation: Array, parents: Array, count: Array, lags: range
-) -> tuple[Array, Array, Array]:
-    """Partial correlation of X(t − τ) and Y(t) given the parents of both.
 
-    Returns r, the number of conditions and the test's soundness, each [lag, source, target].
-    Y's parents are partialled out once per target, so a test has only X's left to eliminate.
+def mci_test(correlation: Array, parents: Array, count: Array) -> MciTest:
+    """The test of X(t − τ) and Y(t) given the parents of both, as a function.
+
+    It takes X's column, Y, padded lag-0 series to condition on too, and their number. It returns r,
+    the number of conditions and its soundness. Y's parents are partialled out here, once per
+    target, so a test has only the rest left to eliminate.
     """
     n_series, capacity = parents.shape
     targets, slots = jnp.arange(n_series), jnp.arange(capacity)
@@ -34,10 +36,17 @@ def mci_correlations(
     own = fit.whitener * inverse_root(jnp.sum(fit.whitener**2, axis=1), used)[:, None, :]
     own = jnp.pad(own.swapaxes(1, 2), ((0, 0), (0, 1), (0, 0)))
 
-    def test(link: Array, target: Array) -> tuple[Array, Array, Array]:
+    def test(
+        link: Array, target: Array, others: Array, n_others: Array
+    ) -> tuple[Array, Array, Array]:
         source = link % n_series
-        columns = jnp.append(parents[source] + (link - source), link)
-        extra = used[source] & (slot[target, columns[:-1]] == capacity)
+        columns, steps = parents[source] + (link - source), count[source]
+        if len(others):
+            place = jnp.arange(capacity + len(others))
+            packed = jnp.where(place < steps, place, capacity + place - steps)
+            columns, steps = jnp.concatenate([columns, others])[packed], steps + n_others
+        extra = (jnp.arange(len(columns)) < steps) & (slot[target, columns] == capacity)
+        columns = jnp.append(columns, link)
         span = loadings[target, columns]
         # A link that is itself a parent is no condition: give its own direction back.
         direction = own[target, slot[target, link]]
@@ -51,12 +60,26 @@ def mci_correlations(
             fit.unexplained[target] + back_y**2,
             jnp.ones_like(back_y),
         )
-        among, _, xy, yy, pivot = padded_loop(_eliminate, capacity, count[source], state, extra)
+        among, _, xy, yy, pivot = padded_loop(_eliminate, len(extra), steps, state, extra)
         xx, tested = among[-1, -1], link != target
         r = xy[-1] * inverse_root(xx * yy, tested)
         pivot = jnp.where(tested, jnp.array([pivot, xx, yy * (1 - r**2)]).min(), 1)
         conditions = count[target] - (slot[target, link] < capacity).astype(int) + extra.sum()
         return r, conditions, (pivot > least_pivot(r.dtype)) & fit.sound[target]
+
+    return test
+
+
+def mci_correlations(
+    correlation: Array, parents: Array, count: Array, lags: range
+) -> tuple[Array, Array, Array]:
+    """What `mci_test` returns for every possible link, each as [lag, source, target]."""
+    n_series, capacity = parents.shape
+    with_parents = mci_test(correlation, parents, count)
+    targets = jnp.arange(n_series)
+
+    def test(link: Array, target: Array) -> tuple[Array, Array, Array]:
+        return with_parents(link, target, targets[:0], targets[0])
 
     # Sources with like numbers of parents share a batch, whose loop ends with the longest.
     order = jnp.argsort(count)

@@ -1,19 +1,23 @@
 """PC1: the search for each series' likely parents (Runge et al. 2019)."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+from jaxtyping import Array, ArrayLike
 
-from netcs_jax.core.arrays import compiled
+from netcs_jax.core.arrays import compiled, round_up
 from netcs_jax.core.dependence.regression import least_pivot, regress
 from netcs_jax.core.dependence.student import critical_correlation
 from netcs_jax.core.loops import ensemble_max
 from netcs_jax.core.status import Status, first_failure, status_if
 
 _DROPPED = -1.0
+_State = tuple[Array, Array, Array]
+"""The number of conditions q, each candidate's least |r| so far, and the status."""
 
 
 class Parents(NamedTuple):
@@ -21,57 +25,117 @@ class Parents(NamedTuple):
 
     columns: Array
     number: Array
+    aic: Array
     status: Array
 
 
-@compiled("lags", "capacity")
-def select_parents(
-    correlation: Array,
-    samples: Array,
-    pc_alphas: Array,
-    lags: range,
-    capacity: int,
+def candidate_columns(n_series: int, lags: range) -> slice:
+    return slice(max(1, lags.start) * n_series, lags.stop * n_series)
+
+
+def select_with_room(
+    correlation: Array, samples: Array, levels: Array, lags: range, capacity: int
 ) -> Parents:
-    """Run PC1 at each level, and keep for each target the parents of least AIC."""
-    correlation, samples, pc_alphas = jax.lax.stop_gradient((correlation, samples, pc_alphas))
-    n_series = len(correlation) // (2 * lags[-1] + 1)
-    candidates = slice(max(1, lags.start) * n_series, lags.stop * n_series)
-    search = partial(_search, correlation, samples, candidates, n_series, capacity)
-    parents, aic = jax.vmap(search)(pc_alphas)
-    best, targets = jnp.argmin(aic, axis=0), jnp.arange(n_series)
+    """The parents of least AIC over the levels, where a target may have `capacity` of them."""
+    candidates = candidate_columns(_n_series(correlation, lags), lags)
+    # The search can hold a few more conditions than it ends up keeping.
+    room = min(capacity + max(3, capacity // 4), candidates.stop - candidates.start)
+    search = partial(_search, correlation, samples, lags=lags, capacity=room)
+    return _least_aic(jax.lax.map(search, levels))
+
+
+def select_eagerly(correlation: Array, samples: Array, levels: Array, lags: range) -> Parents:
+    """The same for known values, with the room that each level turns out to need."""
+    candidates = candidate_columns(_n_series(correlation, lags), lags)
+    most, found = candidates.stop - candidates.start, []
+    for level in levels.tolist():
+        # Roughly this many pass by chance; a wrong guess costs only a second search.
+        room = min(round_up(int(12 + level * most / 4), 24), most)
+        search = partial(_search, correlation, samples, level, lags)
+        while (parents := search(room)).status.item() == Status.OVERFLOW:
+            room = min(round_up(3 * room // 2, 24), most)
+        found.append(jax.device_get(parents))
+    width = max(each.columns.shape[1] for each in found)
+    padded = [
+        p._replace(columns=np.pad(p.columns, ((0, 0), (0, width - p.columns.shape[1]))))
+        for p in found
+    ]
+    return _least_aic(jax.tree.map(lambda *fields: jnp.asarray(np.stack(fields)), *padded))
+
+
+def _n_series(correlation: Array, lags: range) -> int:
+    return len(correlation) // (2 * lags[-1] + 1)
+
+
+@jax.jit
+def _least_aic(found: Parents) -> Parents:
+    best = jnp.argmin(found.aic, axis=0), jnp.arange(found.aic.shape[1])
     return Parents(
-        parents.columns[best, targets],
-        parents.number[best, targets],
-        first_failure(*parents.status),
+        found.columns[best], found.number[best], found.aic[best], first_failure(*found.status)
     )
 
 
+@compiled("lags", "capacity")
 def _search(
-    correlation: Array,
-    samples: Array,
-    candidates: slice,
-    n_series: int,
-    capacity: int,
-    pc_alpha: Array,
-) -> tuple[Parents, Array]:
-    targets, slots = jnp.arange(n_series), jnp.arange(capacity)
-    df = samples - 2 - slots.astype(samples.dtype)
-    critical = critical_correlation(pc_alpha, jnp.maximum(df, 1))
+    correlation: Array, samples: Array, pc_alpha: ArrayLike, lags: range, capacity: int
+) -> Parents:
+    correlation, samples, level = jax.lax.stop_gradient(
+        (correlation, samples, jnp.asarray(pc_alpha, float))
+    )
+    n_series = _n_series(correlation, lags)
+    candidates, targets = candidate_columns(n_series, lags), jnp.arange(n_series)
+    df = samples - 2 - jnp.arange(capacity, dtype=samples.dtype)
+    critical = critical_correlation(level, jnp.maximum(df, 1))
+    sweeps = partial(_sweeps, critical, df)
 
-    def remaining(strength: Array) -> Array:
-        return jnp.sum(strength > _DROPPED, axis=-1)
+    def test_all(q: Array, top: Array) -> tuple[Array, Array]:
+        return jax.vmap(partial(_partial_correlations, correlation, candidates, q))(targets, top)
 
-    def unfinished(state: tuple[Array, Array, Array]) -> Array:
+    columns = jnp.tile(jnp.arange(candidates.start, candidates.stop), (n_series, 1))
+    state = jnp.zeros((), int), jnp.full(columns.shape, 2, df.dtype), jnp.zeros((), jnp.int32)
+    few = 3 * capacity // 2
+    if columns.shape[1] <= 3 * few:
+        _, strength, status = sweeps(test_all, 0, state)
+    else:
+        # Most candidates drop out early. The long rest of the search needs only the few left.
+        q, strength, status = sweeps(test_all, few, state)
+        crowded = status_if(_remaining(strength).max() > few, Status.OVERFLOW)
+        left = jnp.argsort(-strength, axis=1)[:, :few]
+        strength, columns = (jnp.take_along_axis(x, left, axis=1) for x in (strength, columns))
+        own = jnp.concatenate([columns, targets[:, None]], axis=1)
+        local = correlation[own[:, :, None], own[:, None, :]]
+
+        def test_few(q: Array, top: Array) -> tuple[Array, Array]:
+            test = jax.vmap(_partial_correlations, in_axes=(0, None, None, None, 0))
+            return test(local, slice(0, few), q, jnp.array(few), top)
+
+        _, strength, status = sweeps(test_few, 0, (q, strength, first_failure(status, crowded)))
+
+    count = _remaining(strength)
+    top = _strongest(strength, jnp.minimum(ensemble_max(count), capacity), capacity)
+    columns = jnp.take_along_axis(columns, top, axis=1)
+    fit = jax.vmap(partial(regress, correlation))(targets, columns, count)
+    aic = samples * jnp.log(fit.unexplained) + 2 * count.astype(samples.dtype)
+    status = first_failure(status, status_if(count.max() > capacity, Status.OVERFLOW))
+    return Parents(columns, count, aic, status)
+
+
+def _remaining(strength: Array) -> Array:
+    return jnp.sum(strength > _DROPPED, axis=-1)
+
+
+def _sweeps(critical: Array, df: Array, test: Callable, until: int, state: _State) -> _State:
+    """Test with q = 0, 1, … conditions until no target has more than q, or `until`, candidates."""
+
+    def unfinished(state: _State) -> Array:
         q, strength, status = state
-        most = jnp.where(status == Status.OK.value, remaining(strength).max(), 0)
-        return (ensemble_max(most) > q) & (q < capacity)
+        most = jnp.where(status == Status.OK.value, _remaining(strength).max(), 0)
+        return (ensemble_max(most) > jnp.maximum(q, until)) & (q < len(df))
 
-    def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def sweep(state: _State) -> _State:
         q, strength, status = state
-        top = _strongest(strength, q + 1, capacity)
-        test = partial(_partial_correlations, correlation, candidates, q)
-        r, sound = jax.vmap(test)(targets, top)
-        tested = (remaining(strength) > q)[:, None] & (strength > _DROPPED)
+        r, sound = test(q, _strongest(strength, q + 1, len(df)))
+        tested = (_remaining(strength) > q)[:, None] & (strength > _DROPPED)
         updated = jnp.where(r >= critical[q], jnp.minimum(strength, r), _DROPPED)
         status = first_failure(
             status,
@@ -80,17 +144,7 @@ def _search(
         )
         return q + 1, jnp.where(tested, updated, strength), status
 
-    untested = jnp.full((n_series, candidates.stop - candidates.start), 2, correlation.dtype)
-    start = jnp.zeros((), int), untested, jnp.zeros((), jnp.int32)
-    _, strength, status = jax.lax.while_loop(unfinished, sweep, start)
-
-    count = remaining(strength)
-    most = jnp.minimum(ensemble_max(count), capacity)
-    columns = candidates.start + _strongest(strength, most, capacity)
-    fit = jax.vmap(partial(regress, correlation))(targets, columns, count)
-    aic = samples * jnp.log(fit.unexplained) + 2 * count.astype(samples.dtype)
-    status = first_failure(status, status_if(count.max() > capacity, Status.OVERFLOW))
-    return Parents(columns, count, status), aic
+    return jax.lax.while_loop(unfinished, sweep, state)
 
 
 def _strongest(strength: Array, count: Array, capacity: int) -> Array:

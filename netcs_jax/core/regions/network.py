@@ -6,6 +6,7 @@ from jax.scipy.special import erfc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, shaped
+from netcs_jax.core.dependence.multiple_tests import benjamini_hochberg
 from netcs_jax.core.series.bartlett import bartlett_spectrum
 from netcs_jax.core.series.scaling import unit_series
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
@@ -50,7 +51,9 @@ def region_network(
     size, spectra = jax.lax.stop_gradient((jnp.abs(r), bartlett_spectrum(z.T)))
     error = jnp.sqrt((spectra @ spectra.T)[None] / (steps - jnp.abs(lags)).astype(float))
     tested = ~jnp.tri(n_regions, dtype=bool) & (length > 0)[:, None] & (length > 0)[None, :]
-    significant = _discoveries(jnp.where(tested[None], erfc(size / error / 2**0.5), jnp.inf), fdr)
+    tested = jnp.broadcast_to(tested, r.shape)
+    p = erfc(size / error / 2**0.5)
+    significant = tested & (benjamini_hochberg(p, tested) <= fdr)
 
     peak = jnp.argmax(jnp.where(significant, size, -1), axis=0, keepdims=True)
     near_peak = significant & (size >= jnp.take_along_axis(size - error, peak, axis=0))
@@ -68,22 +71,3 @@ def region_network(
         weight=weight,
         strength=jnp.abs(weight).sum(axis=1),
     )
-
-
-def _discoveries(p: Array, rate: Scalar) -> Array:
-    """Benjamini–Hochberg among the finite p-values.
-
-    Its cut-off is the largest fixed point of k → #{p ≤ k·rate/m}, which a few counts reach sooner
-    than a sort would.
-    """
-    m = jnp.isfinite(p).sum(dtype=p.dtype)
-
-    def passing(k: Array) -> Array:
-        return p <= k * rate / jnp.maximum(m, 1)
-
-    k, _ = jax.lax.while_loop(
-        lambda counts: counts[0] < counts[1],
-        lambda counts: (passing(counts[0]).sum(dtype=p.dtype), counts[0]),
-        (m, m + jnp.inf),
-    )
-    return passing(k)
