@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_field
     from netcs_jax.data.grid import nearest_neighbours
     from netcs_jax.data.results import open_result, save_result
+    from netcs_jax.interop import from_tigramite, to_tigramite
     from netcs_jax.studies.constraint import constrain, score
+    from netcs_jax.studies.evaluation import evaluate
+    from netcs_jax.studies.families import fingerprints
+    from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
     from netcs_jax.studies.preparation import anomalies
     from netcs_jax.studies.regions import find_regions
     from netcs_jax.studies.weighting import weigh
@@ -25,15 +29,21 @@ __all__ = [
     "anomalies",
     "constrain",
     "core",
+    "evaluate",
     "find_regions",
+    "fingerprints",
+    "from_tigramite",
     "nearest_neighbours",
     "open_ensemble",
     "open_field",
     "open_result",
+    "precipitation_change",
+    "precipitation_skill",
     "report",
     "save_result",
     "score",
     "synthetic",
+    "to_tigramite",
     "weigh",
 ]
 
@@ -42,13 +52,19 @@ _HOMES = {
     "Ensemble": "data.ensemble",
     "anomalies": "studies.preparation",
     "constrain": "studies.constraint",
+    "evaluate": "studies.evaluation",
     "find_regions": "studies.regions",
+    "fingerprints": "studies.families",
+    "from_tigramite": "interop",
     "nearest_neighbours": "data.grid",
     "open_ensemble": "data.ensemble",
     "open_field": "data.ensemble",
     "open_result": "data.results",
+    "precipitation_change": "studies.precipitation",
+    "precipitation_skill": "studies.precipitation",
     "save_result": "data.results",
     "score": "studies.constraint",
+    "to_tigramite": "interop",
     "weigh": "studies.weighting",
 }
 

@@ -1,14 +1,27 @@
 """Systems with known truth, on which to test and develop methods."""
 
 from netcs_jax.synthetic.ensembles import PseudoEnsemble, pseudo_ensemble
+from netcs_jax.synthetic.families import FamilyEnsemble, family_ensemble
 from netcs_jax.synthetic.fields import PlantedField, planted_field
-from netcs_jax.synthetic.processes import VarProcess, stable_var
+from netcs_jax.synthetic.modes import ModeField, mode_field
+from netcs_jax.synthetic.processes import (
+    VarProcess,
+    independent_surrogate,
+    random_surrogate,
+    stable_var,
+)
 
 __all__ = [
+    "FamilyEnsemble",
+    "ModeField",
     "PlantedField",
     "PseudoEnsemble",
     "VarProcess",
+    "family_ensemble",
+    "independent_surrogate",
+    "mode_field",
     "planted_field",
     "pseudo_ensemble",
+    "random_surrogate",
     "stable_var",
 ]

@@ -31,15 +31,18 @@ class VarProcess:
         companion = np.vstack([step, np.eye(step.shape[1] - n_series, step.shape[1])])
         return float(np.abs(np.linalg.eigvals(companion)).max())
 
-    def simulate(self, steps: int, seed: Seed = 0) -> np.ndarray:
-        """One stationary realisation [time, series]."""
+    def simulate(self, steps: int, seed: Seed = 0, gain: np.ndarray | None = None) -> np.ndarray:
+        """One realisation [time, series]. `gain[time]` scales the links between different series."""
         n_series, _, n_lags = self.coefficients.shape
         noise = np.random.default_rng(seed).standard_normal((_BURN_IN + steps, n_series + 1))
         shared = self.noise_correlation
         series = np.sqrt(1 - shared) * noise[:, 1:] + np.sqrt(shared) * noise[:, :1]
-        step = self._step()
+        own = self._step() * np.tile(np.eye(n_series), n_lags - 1)
+        both = np.stack([own, self._step() - own])
+        gains = np.ones(len(series)) if gain is None else np.pad(gain, (_BURN_IN, 0), mode="edge")
         for t in range(n_lags - 1, len(series)):
-            series[t] += step @ series[t - n_lags + 1 : t][::-1].ravel()
+            memory, coupling = both @ series[t - n_lags + 1 : t][::-1].ravel()
+            series[t] += memory + gains[t] * coupling
         return series[_BURN_IN:]
 
     def _step(self) -> np.ndarray:
@@ -72,3 +75,16 @@ def stable_var(
         coefficients[source, target, lag] = random.choice([-1, 1]) * random.uniform(*coupling)
     shrink = _LARGEST_RADIUS / max(VarProcess(coefficients).spectral_radius, _LARGEST_RADIUS)
     return VarProcess(coefficients * shrink ** np.arange(tau_max + 1))
+
+
+def independent_surrogate(n_series: int) -> VarProcess:
+    """Uncoupled AR(1) series with coefficient 0.7: the Independent baseline of Nowack et al."""
+    return stable_var(n_series, 1, links_per_series=0, memory=(0.7, 0.7))
+
+
+def random_surrogate(n_series: int, seed: Seed = 0) -> VarProcess:
+    """Their Random baseline: the same with lag-1 couplings, here ±0.1, on 5 % of the pairs."""
+    links = 0.05 * (n_series - 1)
+    return stable_var(
+        n_series, 1, links_per_series=links, coupling=(0.1, 0.1), memory=(0.7, 0.7), seed=seed
+    )

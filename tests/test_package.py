@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "core": set(),
     "data": {"errors"},
-    "studies": {"core", "data", "errors"},
+    "studies": {"core", "data", "errors", "synthetic"},
     "report": set(),
 }
 

@@ -113,7 +113,7 @@ def test_models_meet_targets_by_name_and_the_rest_are_listed(saved):
     assert_allclose(result.weight.sel(target="ECS"), [*ecs / ecs.sum(), 0])
     assert_allclose(result.weight.sel(target="TCR"), np.insert(tcr / tcr.sum(), [1, 3], 0))
     assert result.distance.sel(model="Model-E5").item() == 100
-    assert "for it: B-2, Model-E5 (the table has Model-E5-0)" in result.notes
+    assert "estimate: B-2, Model-E5 (the table has Model-E5-0)" in result.notes
 
 
 def test_equal_weights_are_announced_when_no_width_passes(saved):

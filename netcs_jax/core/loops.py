@@ -65,10 +65,13 @@ def _(step: Callable[..., Any], limit: int, primals: tuple, tangents: tuple) -> 
     return jax.jvp(run, primals[1:], tangents[1:])
 
 
-def in_small_batches(function: Callable[..., Any], member_elements: int) -> Callable[..., Any]:
+def in_small_batches(
+    function: Callable[..., Any], member_elements: int | None = None
+) -> Callable[..., Any]:
     """`function` of arrays, such that `vmap` takes only as many members at once as fit in cache.
 
-    That bounds the memory of a large ensemble, and on a CPU it is faster too.
+    That bounds the memory of a large ensemble, and on a CPU it is faster too. Without
+    `member_elements` members take turns, which keeps LAPACK calls unbatched.
     """
     batched = custom_vmap(function)
 
@@ -80,7 +83,7 @@ def in_small_batches(function: Callable[..., Any], member_elements: int) -> Call
             )
 
         budget = 2**18 if jax.default_backend() == "cpu" else 2**26
-        batch = batch_size(size, member_elements, budget)
+        batch = member_elements and batch_size(size, member_elements, budget)
         result = jax.lax.map(member, jnp.arange(size), batch_size=batch)
         return result, jax.tree.map(lambda _: True, result)
 

@@ -60,6 +60,13 @@ class Grid:
         """cos(latitude) of each cell."""
         return np.cos(np.deg2rad(self.lat)).repeat(len(self.lon))
 
+    @property
+    def cell_size(self) -> float:
+        """The usual cell's height times its width, in square degrees; NaN for a single line."""
+        if min(self.shape) < 2:
+            return np.nan
+        return float(np.median(np.diff(self.lat)) * np.median(np.diff(self.lon)))
+
     def rows_within(self, latitudes: tuple[float, float]) -> slice:
         """The rows between two latitudes, both included."""
         south, north = sorted(latitudes)
@@ -76,9 +83,7 @@ class Grid:
 
         At 2° that is the grid of Ricard et al.: centres at odd latitudes and even longitudes.
         """
-        if min(self.shape) < 2 or not degrees:
-            return self
-        if np.median(np.diff(self.lat)) * np.median(np.diff(self.lon)) > 0.99 * degrees**2:
+        if not self.cell_size < 0.99 * degrees**2:
             return self
         lat, lon = np.arange(degrees / 2 - 90, 90, degrees), np.arange(0, 360, degrees)
         rows, columns = _axis_weights(self, Grid(tuple(lat), tuple(lon)))

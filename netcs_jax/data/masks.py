@@ -1,4 +1,4 @@
-"""Regions that the user brings."""
+"""Regions and land masks that the user brings."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ import xarray as xr
 
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.part import horizontal_axes
-from netcs_jax.data.sources import load_netcdf
+from netcs_jax.data.sources import describe, load_netcdf
 from netcs_jax.errors import InputError, naming
 
 MaskSource = str | os.PathLike | xr.Dataset | xr.DataArray
@@ -37,3 +37,25 @@ def read_masks(source: MaskSource) -> tuple[Grid, np.ndarray, np.ndarray]:
             raise InputError("two regions have the same label")
         grid, rows, columns = Grid.arrange(lat.values, lon.values)
     return grid, (mask.values[:, rows][:, :, columns] == 1).reshape(len(labels), -1), labels
+
+
+def read_fraction(source: MaskSource) -> tuple[Grid, np.ndarray]:
+    """The grid and the share [cell], from 0 to 1, of a map in percent or as a fraction."""
+    with naming(str(describe(source))):
+        data = source if isinstance(source, xr.Dataset | xr.DataArray) else load_netcdf(source)
+        if isinstance(data, xr.Dataset):
+            maps = [
+                a
+                for name, a in data.items()
+                if a.ndim > 1 and not str(name).endswith(("bnds", "bounds"))
+            ]
+            if len(maps) != 1:
+                raise InputError(f"it must hold one map of land, not {len(maps)}")
+            data = maps[0]
+        data = data.squeeze()
+        lat, lon = horizontal_axes(data)
+        values = np.nan_to_num(data.transpose(..., *lat.dims, *lon.dims).values.astype(float))
+        if values.ndim != 2 or values.min() < 0 or not 0 < values.max() < 100.01:
+            raise InputError("it must be one map of the land's share, from 0 to 1 or in percent")
+        grid, rows, columns = Grid.arrange(lat.values, lon.values)
+    return grid, values[rows][:, columns].ravel() / (100 if values.max() > 1.001 else 1)

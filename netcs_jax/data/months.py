@@ -38,14 +38,18 @@ def require_monthly(months: np.ndarray, period: Years | None) -> None:
     found, counts = np.unique(months[within(months, period)], return_counts=True)
     start, stop = (first, last + 1) if period is None else (12 * period[0], 12 * (period[1] + 1))
     if first > start or last < stop - 1:
-        raise InputError(
-            f"it runs from {month_name(first)} to {month_name(last)} and does not cover the period "
-            f"{start // 12}–{stop // 12 - 1}"
-        )
+        raise not_covering(months, (start // 12, stop // 12 - 1))
     if (repeated := found[counts > 1]).size:
         raise InputError(f"it has repeated months: {_some(repeated)}")
     if (missing := np.setdiff1d(np.arange(start, stop), found)).size:
         raise InputError(f"it has missing months: {_some(missing)}")
+
+
+def not_covering(months: np.ndarray, period: Years) -> InputError:
+    return InputError(
+        f"it runs from {month_name(months.min())} to {month_name(months.max())} and does not cover "
+        f"the period {period[0]}–{period[1]}"
+    )
 
 
 def _some(months: np.ndarray) -> str:

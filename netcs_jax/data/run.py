@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, month_name, require_monthly, within
+from netcs_jax.data.months import Years, month_name, not_covering, require_monthly, within
 from netcs_jax.data.part import Part
 from netcs_jax.data.sources import IN_MEMORY
+from netcs_jax.data.timeline import Timeline, is_daily
 from netcs_jax.data.values import anomaly_units
 from netcs_jax.errors import InputError, naming
 
@@ -65,8 +66,26 @@ class Run:
     def units(self) -> str:
         return anomaly_units(self.parts[0].data)
 
+    @property
+    def months(self) -> np.ndarray:
+        """12 × year + month − 1 of every date."""
+        return np.concatenate([part.months for part in self.parts])
+
     def require_monthly(self, period: Years | None) -> None:
-        require_monthly(np.concatenate([part.months for part in self.parts]), period)
+        require_monthly(self.months, period)
+
+    def require_years(self, period: Years | None) -> None:
+        """Refuse unless the run has dates in the first and last year of `period`."""
+        months = self.months[within(self.months, period)]
+        if period is not None and not {*period} <= {*(months // 12)}:
+            raise not_covering(self.months, period)
+
+    def require_complete(self, period: Years | None) -> None:
+        """Refuse unless the run is daily or monthly, with no month missing and no date repeated."""
+        require_monthly(
+            np.unique(self.months) if is_daily(self.time(None)) else self.months, period
+        )
+        Timeline.of(self.time(period))
 
     def time(self, period: Years | None) -> np.ndarray:
         return np.concatenate([part.time[_steps(part, period)] for part in self.parts])

@@ -50,6 +50,15 @@ def entries(source: Source) -> list[Path | xr.Dataset | xr.DataArray]:
     return found
 
 
+def describe(source: Any) -> str | None:
+    """Where an input came from, for a result's attributes."""
+    if isinstance(source, list | tuple):
+        return ", ".join(dict.fromkeys(str(describe(item)) for item in source))
+    if source is None or isinstance(source, str | os.PathLike):
+        return source and str(source)
+    return getattr(source, "encoding", {}).get("source", "in memory")
+
+
 def _files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]

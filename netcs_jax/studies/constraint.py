@@ -14,12 +14,13 @@ from netcs_jax.data.months import Years
 from netcs_jax.data.results import open_result, provenance
 from netcs_jax.data.run import Run
 from netcs_jax.data.scores import read_distances, read_targets
-from netcs_jax.data.sources import Source
+from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource, name_key
 from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.duplicates import require_distinct
 from netcs_jax.studies.edge import Number, Whole, workflow
 from netcs_jax.studies.reference import Nodes, reference_network
-from netcs_jax.studies.scoring import require_distinct, score_members
+from netcs_jax.studies.scoring import score_members
 from netcs_jax.studies.weighting import match_targets, weigh_members
 
 
@@ -78,7 +79,7 @@ def constrain(
         period=np.array(period),
         variable=str(members.members[0].parts[0].data.name),
         units=units,
-        regions=_origin(regions),
+        regions=describe(regions) or "δ-MAPS",
         seed=seed,
         delta_given=delta,
         k=k,
@@ -128,7 +129,12 @@ _WEIGHTING_DIMS = ("model", "target", "diagnostic", "weighting", "statistic", "l
 
 def _conclude(network: xr.Dataset, scores: xr.Dataset, table: pd.DataFrame | None) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
-    require_distinct(result)
+    names, signals = [], []
+    for kind in ("reference", "member"):
+        pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
+        names += [f"{name} ({source})" for name, source in pairs]
+        signals += list(result[f"{kind}_signal"].values)
+    require_distinct(names, signals, result.sizes["reference"])
     result.attrs["notes"] = ""
     if table is None:
         return result
@@ -164,9 +170,3 @@ def _require_comparable(runs: list[Run], period: Years, units: str) -> None:
             run.require_monthly(period)
             if units and run.units and run.units != units:
                 raise InputError(f"its units are {run.units}, but the reference's are {units}")
-
-
-def _origin(regions: MaskSource | None) -> str:
-    if regions is None:
-        return "δ-MAPS"
-    return "given" if isinstance(regions, xr.Dataset | xr.DataArray) else str(regions)

@@ -1,13 +1,11 @@
 """Distances of runs to a reference network."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
-from scipy.spatial import KDTree
 from tqdm.auto import tqdm
 
 from netcs_jax import core
@@ -18,8 +16,7 @@ from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.edge import require_ok
 from netcs_jax.studies.reduction import reduce_to_signals
 
-# Both allow for the rounding of fields that were stored in float32, in kelvin.
-_SAME_SIGNAL = 1e-4
+# Allows for the rounding of fields that were stored in float32, in kelvin.
 _LEAST_EIGENVALUE = 1e-7
 _MEMBER_SCORES = {
     "member_signal": ("time", "region"),
@@ -121,30 +118,3 @@ def _distances(
 ) -> tuple[jax.Array, jax.Array]:
     wwd = jax.vmap(partial(core.wwd, signals, strength=strength))(reference_signals)
     return wwd, jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)
-
-
-def require_distinct(result: xr.Dataset) -> None:
-    """Refuse runs with the same data, whatever their files are called."""
-    names, signals = [], []
-    for kind in ("reference", "member"):
-        pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
-        names += [f"{name} ({source})" for name, source in pairs]
-        signals += list(result[f"{kind}_signal"].values)
-    for first, second in _equal_pairs(signals)[:1]:
-        n_references = result.sizes["reference"]
-        if second < n_references:
-            fault = "The same reference is given twice"
-        elif first < n_references:
-            fault = "The reference is among the members"
-        else:
-            fault = "The same member is given twice"
-        raise InputError(f"{fault}: {names[first]} and {names[second]} hold the same data")
-
-
-def _equal_pairs(signals: Sequence[np.ndarray]) -> list[tuple[int, int]]:
-    tolerance = _SAME_SIGNAL * signals[0].std(axis=0)
-    glimpses = np.array([signal[:8, 0] for signal in signals])
-    near = KDTree(glimpses).query_pairs(10 * tolerance[0])
-    return sorted(
-        (a, b) for a, b in near if np.all((signals[a] - signals[b]).std(axis=0) < tolerance)
-    )

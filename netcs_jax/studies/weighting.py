@@ -64,7 +64,9 @@ def weigh(
     return result
 
 
-def match_targets(models: Sequence[str], targets: pd.DataFrame) -> pd.DataFrame:
+def match_targets(
+    models: Sequence[str], targets: pd.DataFrame, least: int = MIN_MODELS
+) -> pd.DataFrame:
     """The targets of `models`, found by name; refuses a target that too few of them have."""
     if len(models) > MAX_MODELS:
         raise InputError(f"{len(models)} models are past the limit of {MAX_MODELS}")
@@ -76,11 +78,11 @@ def match_targets(models: Sequence[str], targets: pd.DataFrame) -> pd.DataFrame:
     matched = targets.rename(index=name_key).reindex([name_key(model) for model in models])
     matched.index = pd.Index(models)
     for target, count in matched.count().items():
-        if count < MIN_MODELS:
+        if count < least:
             raise InputError(
                 f"Too few models: {count} of the {len(models)} models have {target} in "
-                f"{targets.attrs['origin']}, and at least {MIN_MODELS} are needed. "
-                + " ".join(_notes_on_lacking(matched.loc[:, [target]], targets))
+                f"{targets.attrs['origin']}, and at least {least} are needed. "
+                + " ".join(notes_on_lacking(matched.loc[:, [target]], targets))
             )
     return matched
 
@@ -111,7 +113,7 @@ def weigh_members(members: pd.DataFrame, targets: pd.DataFrame, sigma: Sigma | N
     def stacked(field: str) -> np.ndarray:
         return np.stack([getattr(fit, field) for fit in fits])
 
-    notes = _notes_on_lacking(values, targets) + [
+    notes = notes_on_lacking(values, targets) + [
         f"No σ passed the calibration of {diagnostics[d]} for {target_names[t]}, so that "
         "diagnostic gives equal weights."
         for t, d in np.argwhere(np.isinf(stacked("sigma")))
@@ -146,7 +148,7 @@ def _statistics(values: np.ndarray, weights: np.ndarray) -> list[float]:
     return [float(np.nansum(values * weights)), *quantiles.tolist()]
 
 
-def _notes_on_lacking(matched: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
+def notes_on_lacking(matched: pd.DataFrame, targets: pd.DataFrame) -> list[str]:
     """Which models lack each target, with the unused names that they nearly match."""
     used, listed = set(map(name_key, matched.index)), set(map(name_key, targets.index))
     unused = {name_key(name): name for name in targets.index if name_key(name) not in used}
@@ -157,7 +159,7 @@ def _notes_on_lacking(matched: pd.DataFrame, targets: pd.DataFrame) -> list[str]
         return f"{model} (the table has {unused[near[0]]})" if unlisted else model
 
     return [
-        f"Without {target}, and so with no weight for it: "
+        f"Without {target}, and so with no part in its estimate: "
         f"{', '.join(map(described, matched.index[matched[target].isna()]))}."
         for target in matched
         if matched[target].isna().to_numpy().any()

@@ -1,13 +1,14 @@
-"""Removal of the seasonal cycle and the linear trend."""
+"""Anomalies of series in memory, and means over blocks of time."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import check_count, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import check_count, compiled, divide, shaped
 from netcs_jax.core.loops import map_rows
+from netcs_jax.core.series.cycle import cycle_sums, fit_cycle, remove_cycle
 
 
-@compiled("detrend", "cycle", "standardize")
+@compiled("detrend", "cycle", "standardize", "smoothing")
 def anomalies(
     series: Real[ArrayLike, "time *space"],
     *,
@@ -16,54 +17,63 @@ def anomalies(
     baseline: Bool[ArrayLike, " time"] | None = None,
     keep: Bool[ArrayLike, " time"] | None = None,
     standardize: bool = False,
+    phase: Int[ArrayLike, " time"] | None = None,
+    time: Real[ArrayLike, " time"] | None = None,
+    smoothing: int = 1,
 ) -> Float[Array, "time *space"]:
-    """Subtract each calendar month's mean, then the least-squares line (cdo ymonsub, detrend).
+    """Subtract each calendar month's or day's mean, then the least-squares line.
 
-    Steps must be evenly spaced, `cycle` to a year. `baseline` marks the steps that the monthly
-    statistics come from, and `keep` those that the line is fitted to; both default to all.
-    `standardize` divides by each month's standard deviation last, so the result has no units.
-    Missing values stay missing and enter no fit; a month with no baseline
-    value, or with no variance to standardise by, is missing too.
+    This is cdo's ymonsub and detrend. Missing values stay missing and enter no fit. A phase with no
+    baseline value, or with no variance to standardise by, is missing too.
 
-    Static: `detrend`, `cycle`, `standardize`.
+    Args:
+        cycle: the number of phases in a year.
+        baseline, keep: the steps that the cycle and that the line are fitted to; by default all.
+        standardize: divide by each phase's standard deviation last, so the result has no units.
+        phase, time: each step's place in the year, from 0, and on the time axis. By default steps
+            are evenly spaced and go round the cycle. A phase out of range gives NaN.
+        smoothing: an odd number of neighbouring phases that share their statistics.
+
+    Static: `detrend`, `cycle`, `standardize`, `smoothing`.
     """
     check_count("cycle", cycle, 1)
+    if smoothing not in range(1, cycle + 1, 2):
+        raise ValueError(f"smoothing must be odd and at most the cycle, not {smoothing}")
     field = jnp.asarray(series)
-    if field.ndim == 0 or len(field) < cycle or not field.size:
+    if field.ndim == 0 or not field.size or (phase is None and len(field) < cycle):
         raise ValueError(f"series needs at least {cycle} time steps, but has shape {field.shape}")
     steps = len(field)
-    month = jnp.arange(steps) % cycle
+    phases = shaped("phase", jnp.arange(steps) % cycle if phase is None else phase, int, time=steps)
+    times = shaped("time", jnp.arange(steps) if time is None else time, time=steps)
+    times -= times.mean()
     in_baseline = True if baseline is None else shaped("baseline", baseline, bool, time=steps)
     kept = True if keep is None else shaped("keep", keep, bool, time=steps)
 
     def of_cell(cell: Array) -> Array:
-        present = jnp.isfinite(cell)
-        values, counted = jnp.where(present, cell, 0).astype(float), present & in_baseline
-
-        def monthly_sum(x: Array) -> Array:
-            years = jnp.pad(jnp.where(counted, x, 0), (0, -steps % cycle))
-            return years.reshape(-1, cycle).sum(axis=0)
-
-        count = monthly_sum(jnp.ones_like(values))
-        present &= (count > 0)[month]
-        climatology = divide(monthly_sum(values), count)
-        values = jnp.where(present, values - climatology[month], 0)
-        if detrend:
-            values = _without_line(values, present & kept)
-        if standardize:
-            centred = values - divide(monthly_sum(values), count)[month]
-            variance = divide(monthly_sum(centred**2), count)
-            varies = variance > (16 * jnp.finfo(values.dtype).eps * climatology) ** 2
-            values *= inverse_root(variance, varies)[month]
-            present &= varies[month]
-        return jnp.where(present, values, jnp.nan)
+        present = jnp.isfinite(cell) & (phases >= 0) & (phases < cycle)
+        values = jnp.where(present, cell, 0).astype(float)
+        values -= divide(values.sum(), present.sum(dtype=float))
+        base = cycle_sums(values, present & in_baseline, times, phases, cycle)
+        trend = cycle_sums(values, present & kept, times, phases, cycle) if detrend else None
+        return remove_cycle(
+            fit_cycle(base, trend, standardize, smoothing), values, present, times, phases
+        )
 
     return map_rows(of_cell, field.reshape(steps, -1).T, steps).T.reshape(field.shape)
 
 
-def _without_line(values: Array, fitted: Array) -> Array:
-    weight = fitted.astype(values.dtype)
-    time = jnp.arange(len(values), dtype=values.dtype)
-    time -= divide(weight @ time, weight.sum())
-    slope = divide((weight * time) @ values, weight @ time**2)
-    return values - divide(weight @ values, weight.sum()) - slope * time
+@compiled("length")
+def block_means(
+    series: Real[ArrayLike, "time *space"], length: int
+) -> Float[Array, "block *space"]:
+    """Means over consecutive blocks of `length` (static) steps.
+
+    A block with a missing value is missing, and steps after the last whole block are dropped.
+    """
+    check_count("length", length, 1)
+    values = jnp.atleast_1d(jnp.asarray(series, float))
+    if len(values) < length:
+        raise ValueError(f"series has {len(values)} steps, fewer than one block of {length}")
+    blocks = values[: len(values) // length * length].reshape(-1, length, *values.shape[1:])
+    present = jnp.isfinite(blocks)
+    return jnp.where(present.all(axis=1), jnp.where(present, blocks, 0).mean(axis=1), jnp.nan)

@@ -1,0 +1,278 @@
+"""Causal model evaluation: from fields to networks, F1 scores and what follows from them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax import core
+from netcs_jax.core.distances.graphs import RULES
+from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.masks import MaskSource
+from netcs_jax.data.months import Years
+from netcs_jax.data.results import provenance
+from netcs_jax.data.scores import read_targets
+from netcs_jax.data.sources import Source, describe
+from netcs_jax.data.tables import TableSource
+from netcs_jax.data.timeline import season_months
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies import emergent
+from netcs_jax.studies.duplicates import require_distinct
+from netcs_jax.studies.edge import Number, Whole, workflow
+from netcs_jax.studies.families import fingerprints, model_tests
+from netcs_jax.studies.modes import component_series, find_modes
+from netcs_jax.studies.networks import Recipe, label_graphs, select, stacked
+from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
+from netcs_jax.studies.records import choose_records
+from netcs_jax.studies.streaming import Record
+
+MAX_STORED_LINKS = 2**28
+
+
+@workflow
+def evaluate(
+    ensemble: Source | Ensemble,
+    references: Source | None = None,
+    *,
+    period: Years | None = None,
+    variable: str | None = None,
+    seasons: str | Sequence[str] | None = None,
+    segment_years: Whole | None = None,
+    precipitation: Source | Ensemble | None = None,
+    targets: TableSource | None = None,
+    seed: Whole = 0,
+    components: Whole | Sequence[Whole] | None = None,
+    rotated: Whole | None = None,
+    block: Whole | None = None,
+    resolution: Number = 2.5,
+    tau_max: Whole | None = None,
+    pc_alpha: Number | Sequence[Number] = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5),
+    alpha: Number = 1e-4,
+    fdr: bool = False,
+    tolerance: Whole = 2,
+    rule: str = "published",
+    precipitation_reference: Source | None = None,
+    land: MaskSource | None = None,
+    change: Sequence[Years] = ((1860, 1910), (2050, 2100)),
+    progress: bool = False,
+) -> xr.Dataset:
+    """Compare the causal networks of members with the references' and each other (Nowack et al. 2020).
+
+    Args:
+        ensemble: daily or monthly fields, such as sea-level pressure; see `open_ensemble`.
+        references: observed fields. The modes come from the first or, with none, from the first
+            member; F1 is averaged over all.
+        period: the first and last year; by default the whole years that all inputs share.
+        seasons: such as "DJF" or "all". By default the four seasons of daily data, and all of
+            monthly data.
+        segment_years: cut each run into members of this length, as for control runs. A reference
+            gives its last such years.
+        precipitation: the models' `pr` files. With `precipitation_reference` they give Taylor skill
+            over the period. With `land` they give the target `pr_change` between the two `change`
+            periods. See `precipitation_skill` and `precipitation_change`.
+        targets: a table of projected changes by model, each to be related to F1.
+        seed: draws the surrogate baselines.
+        components: how many modes are nodes (50), or their indices by falling variance.
+        rotated: how many principal components varimax rotates (100). Both defaults shrink to fit.
+        block: steps in a mean: 3 for daily data, 1 for monthly.
+        resolution: degrees to which a finer grid is coarsened, by area means.
+        tau_max: the longest lag in blocks: 10 for daily data, 3 for monthly.
+        pc_alpha, alpha, fdr: see `core.pcmci`.
+        tolerance, rule: see `core.f1_score`.
+        progress: show progress bars.
+
+    Returns `pairwise_f1(member, other)` with `other` as the reference, `member_model`, the networks
+    and model families, and with references `f1(member)` and what is related to it.
+    """
+    table = None if targets is None else read_targets(targets)
+    observed = [] if references is None else open_references(references, variable)
+    members = open_ensemble(ensemble, variable, progress=progress)
+    truths, runs = choose_records(
+        observed, list(members), period, segment_years and int(segment_years)
+    )
+    first, models = [*truths, *runs][0], np.unique(members.models)
+    daily = first.timeline.daily
+    block = int((3 if daily else 1) if block is None else block)
+    recipe = Recipe(
+        seasons=season_months(
+            (("DJF", "MAM", "JJA", "SON") if daily else "all") if seasons is None else seasons
+        ),
+        tau_max=int((10 if daily else 3) if tau_max is None else tau_max),
+        pc_alpha=tuple(np.atleast_1d(pc_alpha).astype(float).tolist()),
+        alpha=float(alpha),
+        fdr=fdr,
+        tolerance=int(tolerance),
+        rule=rule,
+    )
+    _check_options(recipe, block, float(resolution), len(truths) + len(runs))
+    if not truths and (table is not None or precipitation is not None):
+        raise InputError("Targets and precipitation are related to F1, which needs a reference")
+    if (precipitation is None) != (precipitation_reference is None and land is None):
+        raise InputError("precipitation goes with a precipitation_reference, a land map or both")
+
+    # The quick parts come first, so that their faults show before the long work.
+    skill = None
+    if precipitation is not None and precipitation_reference is not None:
+        skill = precipitation_skill(precipitation, precipitation_reference, period=first.years)
+    if precipitation is not None and land is not None:
+        changes = precipitation_change(precipitation, land, before=change[0], after=change[1])
+        table = _with_column(table, emergent.by_model(changes, models).to_series(), models)
+    if table is not None:
+        emergent.matched_targets(models.tolist(), table)
+    planned = _planned_samples([*truths, *runs], recipe, block)
+
+    grid = first.run.grid.no_finer_than(float(resolution))
+    with naming(first.label), tqdm(desc="Modes", total=1, disable=not progress) as bar:
+        modes = find_modes(
+            first, grid, block, recipe.seasons, components, rotated, int(planned.min()) // 4
+        )
+        bar.update()
+    result = _networks(truths, runs, grid, block, modes, recipe, int(seed), progress)
+
+    parts = [fingerprints(result["pairwise_f1"])] if len(runs) > 1 else []
+    if skill is not None:
+        parts.append(emergent.relate_skill(result["model_f1"], emergent.by_model(skill, models)))
+    if table is not None:
+        parts.append(emergent.relate_targets(result["model_f1"], table))
+    result = xr.merge([result, *parts], compat="no_conflicts", join="exact")
+    result.attrs |= provenance(
+        "evaluate",
+        period=list(first.years) if segment_years is None else period and list(period),
+        segment_years=segment_years,
+        variable=str(runs[0].run.parts[0].data.name),
+        time_step="day" if daily else "month",
+        block=block,
+        resolution=resolution,
+        seed=seed,
+        **(vars(recipe) | {"seasons": " ".join(recipe.seasons), "fdr": int(fdr)}),
+        targets=None if table is None else table.attrs["origin"],
+        precipitation=describe(precipitation),
+        precipitation_reference=describe(precipitation_reference),
+        land=describe(land),
+        change=None if land is None else np.ravel(change),
+        notes="\n".join(part.attrs["notes"] for part in parts if part.attrs.get("notes")),
+    )
+    return result
+
+
+def _check_options(recipe: Recipe, block: int, resolution: float, n_records: int) -> None:
+    if not all(0 < level <= 1 for level in (recipe.alpha, *recipe.pc_alpha)):
+        raise InputError("alpha and pc_alpha must lie in (0, 1]")
+    if min(block, recipe.tau_max) < 1 or recipe.tolerance < 0 or not resolution > 0:
+        raise InputError(
+            "block, tau_max and resolution must be positive, and tolerance not negative"
+        )
+    if recipe.rule not in RULES:
+        raise InputError(f"rule must be one of {', '.join(RULES)}, not {recipe.rule!r}")
+    if n_records < 2:
+        raise InputError("One network has nothing to be compared with; add a reference or a member")
+
+
+def _planned_samples(records: list[Record], recipe: Recipe, block: int) -> np.ndarray:
+    """[record, season], by the dates alone."""
+    counts = np.zeros((len(records), len(recipe.seasons)), int)
+    for index, record in enumerate(records):
+        months = record.block_months(block)
+        with naming(record.label):
+            counts[index] = recipe.samples(months >= 0, months)
+            recipe.require_like(counts[index], counts[:index])
+    return counts
+
+
+def _networks(
+    truths: list[Record],
+    runs: list[Record],
+    grid: Grid,
+    block: int,
+    modes: xr.Dataset,
+    recipe: Recipe,
+    seed: int,
+    progress: bool,
+) -> xr.Dataset:
+    """Every record's networks, and their scores."""
+    records, n_series = [*truths, *runs], modes.sizes["component"]
+    if (
+        size := len(records) * len(recipe.seasons) * n_series**2 * (recipe.tau_max + 1)
+    ) > MAX_STORED_LINKS:
+        raise InputError(
+            f"The networks' {size:,} possible links are past the limit of {MAX_STORED_LINKS:,}"
+        )
+    counts = np.zeros((len(records), len(recipe.seasons)), int)
+    found, glimpses, baselines = [], [], None
+    with tqdm(records, desc="Networks", unit="run", disable=not progress) as bar:
+        for index, record in enumerate(bar):
+            with naming(record.label):
+                series, months = (
+                    component_series(record, grid, block, modes),
+                    record.block_months(block),
+                )
+                present = np.isfinite(series).all(axis=(0, 2))
+                counts[index] = recipe.samples(present, months)
+                recipe.require_like(counts[index], counts[:index])
+                found.append(recipe.graphs(series, months))
+                glimpses.append(np.nan_to_num(series[0, :, :2]))
+            baselines = baselines or recipe.baselines(present, months, n_series, seed)
+    require_distinct([record.label for record in records], glimpses, len(truths))
+
+    members = stacked(found[len(truths) :])
+    names, labels = [record.name for record in runs], modes["component"].values
+    result = modes.merge(label_graphs(members, "member", "causal"), combine_attrs="override")
+    result = result.assign_coords(
+        member=names,
+        other=names,
+        member_model=("member", [str(record.run.model) for record in runs]),
+        cause=labels,
+        effect=labels,
+        lag=np.arange(recipe.tau_max + 1),
+        baseline=["Random", "Independent"],
+    )
+    result["member_source"] = "member", [record.run.origin for record in runs]
+    result["samples"] = ("member", "season"), counts[len(truths) :]
+    result["pairwise_f1"] = ("member", "other"), recipe.f1(members, members).mean(axis=2)
+    against = stacked(found[: len(truths)]) if truths else members
+    assert baselines is not None
+    result["baseline_f1"] = "baseline", recipe.f1(baselines, against).mean(axis=(1, 2))
+    return _against_references(result, truths, members, against, recipe) if truths else result
+
+
+def _against_references(
+    result: xr.Dataset,
+    truths: list[Record],
+    members: core.CausalGraph,
+    references: core.CausalGraph,
+    recipe: Recipe,
+) -> xr.Dataset:
+    result = result.merge(
+        label_graphs(references, "reference", "reference"), combine_attrs="override"
+    )
+    result.coords["reference"] = [record.name for record in truths]
+    result["reference_source"] = "reference", [record.run.origin for record in truths]
+    result["f1_by_season"] = ("member", "reference", "season"), recipe.f1(members, references)
+    result["f1"] = result["f1_by_season"].mean(("reference", "season"))
+    result["model_test_p"] = model_tests(result["f1"])
+    models = np.unique(result["member_model"].values)
+    result["model_f1"] = emergent.by_model(result["f1"], models)
+    for name, pairs in zip(
+        ("missed", "invented"), recipe.faults(members, select(references, 0)), strict=True
+    ):
+        by_member = result["causal_link"].isel(lag=0, drop=True).copy(data=pairs)
+        result[name] = emergent.by_model(by_member, models)
+    return result
+
+
+def _with_column(table: pd.DataFrame | None, column: pd.Series, models: np.ndarray) -> pd.DataFrame:
+    """The user's targets and one more."""
+    if table is not None and column.name in table:
+        raise InputError(
+            f"{table.attrs['origin']} has {column.name}, which is computed from the precipitation"
+        )
+    both = (
+        column.to_frame()
+        if table is None
+        else emergent.matched_targets(models.tolist(), table).join(column)
+    )
+    both.attrs["origin"] = "the precipitation files" if table is None else table.attrs["origin"]
+    return both

@@ -1,0 +1,141 @@
+"""Skill of mean precipitation, and its change over land."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from netcs_jax import core
+from netcs_jax.data.coarsening import values_on
+from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_run
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.masks import MaskSource, read_fraction
+from netcs_jax.data.months import Years
+from netcs_jax.data.run import Run
+from netcs_jax.data.sources import Source
+from netcs_jax.data.timeline import is_daily
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.edge import Number, workflow
+
+RESOLUTION = 2.5
+REGIONS = {
+    "global": (-90, 90, 0, 360),
+    "North America": (15, 70, -170, -50),
+    "South America": (-56, 13, -82, -34),
+    "Europe": (35, 70, -10, 45),
+    "Africa": (-35, 35, -18, 52),
+    "South Asia": (5, 32, 62, 98),
+    "East Asia": (20, 50, 100, 146),
+    "Australia": (-44, -11, 112, 154),
+}
+"""South, north, west and east in degrees."""
+_MIN_CELLS = 10
+_MILLIMETRES = {"mm": 1, "kgm-2": 1, "kg/m2": 1, "cm": 10, "m": 1000}
+_PER_DAY = {
+    "s": 86400,
+    "sec": 86400,
+    "h": 24,
+    "hr": 24,
+    "hour": 24,
+    "d": 1,
+    "day": 1,
+    "month": None,
+    "mon": None,
+}
+_RATE = re.compile(
+    rf"({'|'.join(_MILLIMETRES)})(?:/({'|'.join(_PER_DAY)})|({'|'.join(_PER_DAY)})-1)"
+)
+
+
+@workflow
+def precipitation_skill(
+    ensemble: Source | Ensemble,
+    reference: Source,
+    *,
+    period: Years,
+    regions: Mapping[str, Sequence[Number]] | None = None,
+    k: Number = 4,
+) -> xr.DataArray:
+    """Taylor's S(member, area) of mean precipitation, over the cells that the reference has.
+
+    `regions` maps names to (south, north, west, east). By default they are the globe and those
+    continents that the reference covers. Fields are compared on its grid, or at 2.5° if it is finer.
+    """
+    members, observed = open_ensemble(ensemble, "pr"), open_run(reference)
+    grid = observed.grid.no_finer_than(RESOLUTION)
+    truth = _mean_on(observed, grid, period)
+    lat, lon = (x.ravel() for x in np.meshgrid(grid.lat, grid.lon, indexing="ij"))
+    areas = {}
+    for name, (south, north, west, east) in (REGIONS if regions is None else regions).items():
+        across = (lon - west) % 360 <= ((east - west) % 360 or 360)
+        inside = (lat >= south) & (lat <= north) & across & np.isfinite(truth)
+        if inside.sum() >= _MIN_CELLS:
+            areas[name] = grid.area * inside
+        elif regions is not None or name == "global":
+            raise InputError(f"{observed.label} has fewer than {_MIN_CELLS} cells in {name}")
+    scores = []
+    for member in members:
+        field = _mean_on(member, grid, period)
+        scores.append(
+            [float(core.taylor_skill(field, truth, area, k=k)) for area in areas.values()]
+        )
+        for (name, area), score in zip(areas.items(), scores[-1], strict=True):
+            if np.isnan(score) or area @ np.isfinite(field) < area.sum() / 2:
+                raise InputError(
+                    f"{member.label}: its precipitation in {name} is mostly missing, or flat"
+                )
+    return xr.DataArray(
+        scores, {**_coords(members), "area": list(areas)}, ("member", "area"), "skill"
+    )
+
+
+@workflow
+def precipitation_change(
+    ensemble: Source | Ensemble, land: MaskSource, *, before: Years, after: Years
+) -> xr.DataArray:
+    """Each member's change in land-mean precipitation from one period to another, in mm/day.
+
+    `land` is a map of the land's share of each cell, in percent like CMIP's `sftlf` or from 0 to 1.
+    """
+    members, (grid, fraction) = open_ensemble(ensemble, "pr"), read_fraction(land)
+    weight, changes = grid.area * fraction, []
+    for member in members:
+        change = _mean_on(member, grid, after) - _mean_on(member, grid, before)
+        covered = weight * np.isfinite(change)
+        if covered.sum() < 0.9 * weight.sum():
+            raise InputError(f"{member.label}: it has precipitation on less than 90 % of the land")
+        changes.append(covered @ np.nan_to_num(change) / covered.sum())
+    return xr.DataArray(changes, _coords(members), "member", "pr_change", {"units": "mm/day"})
+
+
+def _coords(members: Ensemble) -> dict:
+    return {"member": members.names, "member_model": ("member", members.models)}
+
+
+def _mean_on(run: Run, grid: Grid, period: Years) -> np.ndarray:
+    """The mean rate [cell] in mm/day, with each month counted by its length."""
+    with naming(run.label):
+        run.require_complete(period)
+        time = run.time(period)
+        days = np.ones(len(time)) if is_daily(time) else xr.DataArray(time).dt.days_in_month.values
+        millimetres = days * _to_mm_a_day(run, xr.DataArray(time).dt.days_in_month.values)
+        total, done = np.zeros(len(run.grid.area)), 0
+        for block in run.blocks(period):
+            total += millimetres[done : done + len(block)] @ np.where(block > -1e-3, block, np.nan)
+            done += len(block)
+        if np.isnan(total).all():
+            run.require_no_empty_step(period)
+        return values_on(total / days.sum(), run.grid, grid)
+
+
+def _to_mm_a_day(run: Run, month_days: np.ndarray) -> np.ndarray:
+    match = _RATE.fullmatch(re.sub(r"[\s*^.]", "", run.units.lower()))
+    if match is None:
+        raise InputError(
+            f"its units {run.units!r} are no rate such as kg m-2 s-1, mm/day or mm/month"
+        )
+    per_day = _PER_DAY[match[2] or match[3]]
+    return _MILLIMETRES[match[1]] * (
+        np.full(len(month_days), per_day) if per_day else 1 / month_days
+    )

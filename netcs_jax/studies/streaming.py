@@ -1,0 +1,135 @@
+"""Standardised anomalies of a long field, in two passes that never hold all of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from netcs_jax import core
+from netcs_jax.core.series.cycle import Cycle, CycleSums, cycle_sums, fit_cycle, remove_cycle
+from netcs_jax.data.coarsening import blocks_on
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.run import Run
+from netcs_jax.data.timeline import Timeline
+from netcs_jax.errors import InputError
+
+CHUNK_VALUES = 2**22
+# Steps count for all cells or none, so the sums over time alone are shared.
+_BY_CELL = CycleSums(None, None, None, 1, 1, 1)  # pyright: ignore[reportArgumentType]
+_CYCLE_BY_CELL = Cycle(1, 0, 1)  # pyright: ignore[reportArgumentType]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """The years of a run that give one network: all of a period, or one segment of it."""
+
+    name: str
+    run: Run
+    years: tuple[int, int]
+
+    @property
+    def label(self) -> str:
+        return self.run.label.replace(self.run.name, self.name, 1)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        time = self.run.time(self.years)
+        if not len(time):
+            raise InputError(f"it has no data in {self.years[0]}–{self.years[1]}")
+        return Timeline.of(time)
+
+    def n_blocks(self, block: int) -> int:
+        """The same on every calendar, so that all records share compiled code."""
+        return -(
+            -(self.years[1] - self.years[0] + 1) * (366 if self.timeline.daily else 12) // block
+        )
+
+    def block_months(self, block: int) -> np.ndarray:
+        """The month, from 0, of the middle of each block; −1 where a date of it is absent."""
+        months = np.full(self.n_blocks(block) * block, -1)
+        months[self.timeline.step] = self.timeline.month
+        months = months.reshape(-1, block)
+        return np.where((months >= 0).all(axis=1), months[:, block // 2], -1)
+
+
+def anomaly_blocks(record: Record, grid: Grid, block: int) -> Iterator[np.ndarray]:
+    """Chunks [block, cell] of block means of detrended, standardised anomalies times √cos(lat).
+
+    Together they are `record.n_blocks(block)` long or more. A cell that has gaps of its own or that
+    does not vary is NaN throughout.
+    """
+    timeline = record.timeline
+    level, sums = None, None
+    for values, time, phase in _chunks(record, grid, block):
+        if level is None and (present := np.isfinite(values).any(axis=1)).any():
+            level = values[present.argmax()].astype(float)
+        if level is not None:
+            sums = _add_sums(sums, values, level, time, phase, timeline.n_phases)
+    if sums is None:
+        raise InputError("all of its values are missing")
+    cycle = _fit(sums, timeline.smoothing(len(timeline.step)))
+    if not cycle.scale.any():
+        raise InputError("every cell is constant or has missing values")
+    weight = np.sqrt(np.maximum(grid.area, 0))
+    for values, time, phase in _chunks(record, grid, block):
+        yield np.asarray(_anomalies(cycle, values, level, time, phase, weight, block))
+
+
+def _chunks(record: Record, grid: Grid, block: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """Values, time and phase in equal chunks of the even time axis, with NaN in its gaps."""
+    timeline, n_cells, n_blocks = record.timeline, len(grid.area), record.n_blocks(block)
+    n_chunks = -(-n_blocks * block * n_cells // CHUNK_VALUES)
+    length = -(-n_blocks // n_chunks) * block
+    phases = np.zeros(n_chunks * length, int)
+    phases[timeline.step] = timeline.phase
+    source, pending, taken = blocks_on(record.run, grid, record.years), np.empty((0, n_cells)), 0
+    for start in range(0, len(phases), length):
+        values, stop = (
+            np.full((length, n_cells), np.nan),
+            np.searchsorted(timeline.step, start + length),
+        )
+        while taken < stop:
+            pending = pending if len(pending) else next(source)
+            rows, pending = np.split(pending, [stop - taken])
+            values[timeline.step[taken : taken + len(rows)] - start] = rows
+            taken += len(rows)
+        yield (
+            values,
+            np.arange(start, start + length) - timeline.step[-1] / 2,
+            phases[start : start + length],
+        )
+    # Lets the source close its file.
+    next(source, None)
+
+
+@partial(jax.jit, static_argnames="n_phases")
+def _add_sums(
+    sums: CycleSums | None, values: Any, level: Any, time: Any, phase: Any, n_phases: int
+) -> CycleSums:
+    counted = jnp.isfinite(values).any(axis=1)
+    of_cell = partial(cycle_sums, counted=counted, time=time, phase=phase, n_phases=n_phases)
+    new = jax.vmap(of_cell, in_axes=1, out_axes=_BY_CELL)(values - level[None, :])
+    return new if sums is None else jax.tree.map(jnp.add, sums, new)
+
+
+@partial(jax.jit, static_argnames="smoothing")
+def _fit(sums: CycleSums, smoothing: int) -> Cycle:
+    def of_cell(sums: CycleSums) -> Cycle:
+        cycle = fit_cycle(sums, sums, True, smoothing)
+        complete = jnp.all((cycle.scale > 0) | (sums.n == 0))
+        return cycle._replace(scale=jnp.where(complete, cycle.scale, 0))
+
+    return jax.vmap(of_cell, in_axes=(_BY_CELL,), out_axes=_CYCLE_BY_CELL)(sums)
+
+
+@partial(jax.jit, static_argnames="block")
+def _anomalies(
+    cycle: Cycle, values: Any, level: Any, time: Any, phase: Any, weight: Any, block: int
+) -> jax.Array:
+    remove = jax.vmap(remove_cycle, in_axes=(_CYCLE_BY_CELL, 1, 1, None, None), out_axes=1)
+    anomalies = remove(cycle, values - level[None, :], jnp.isfinite(values), time, phase)
+    return core.block_means(anomalies, block) * weight[None, :]
