@@ -39,3 +39,17 @@ def constrained(world):
     import netcs_jax as ncs
 
     return ncs.constrain(world.members(), world.reference(), world.targets, period=world.years)
+
+
+@pytest.fixture(scope="session")
+def families():
+    from netcs_jax import synthetic
+
+    return synthetic.family_ensemble(4, 3, 2, n_modes=10, years=(2003, 2014))
+
+
+@pytest.fixture(scope="session")
+def evaluated(families, tmp_path_factory):
+    import netcs_jax as ncs
+
+    return ncs.evaluate(**families.write(tmp_path_factory.mktemp("families")), tau_max=4)

@@ -14,6 +14,7 @@ from netcs_jax.synthetic.processes import VarProcess
 
 _TAU_MAX, _LINKS_PER_MODE, _RESOLUTION = 3, 2, 15
 _LATER_YEARS = 20
+_MEAN_CHANGE, _CHANGE_SPREAD = 0.1, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,14 @@ class FamilyEnsemble:
         share = np.clip(150 * np.sin(np.deg2rad(2 * np.array(grid.lon))) + 30, 0, 100)
         return xr.DataArray(
             np.tile(share, (len(grid.lat), 1)), grid.coords, ("lat", "lon"), "sftlf"
+        )
+
+    def expected_change(self, fidelity: float) -> float:
+        """The mean `pr_change` of models with this fidelity, in mm/day."""
+        known = self.models["fidelity"].to_numpy()
+        return float(
+            _MEAN_CHANGE
+            - _CHANGE_SPREAD * self.tie * (fidelity - known.mean()) / (known.std() or 1)
         )
 
     def member(self, model: str, run: int = 1) -> xr.DataArray:
@@ -152,7 +161,7 @@ def family_ensemble(
         "family": families,
         "fidelity": fidelity,
         "pr_error": 0.6 * np.exp(-0.4 * skill),
-        "pr_change": 0.1 - 0.05 * change,
+        "pr_change": _MEAN_CHANGE - _CHANGE_SPREAD * change,
     }
     table = pd.DataFrame(columns, pd.Index(list(processes), name="model"))
     return FamilyEnsemble(table, processes, VarProcess(world), n_members, years, float(tie), seed)

@@ -80,7 +80,9 @@ def test_the_demo_says_that_it_is_synthetic_and_shows_the_truth(tmp_path, capsys
 def test_names_stay_text_in_the_report(tmp_path):
     models = ["<script>alert(1)</script>", r"$\bad{$", "=1+1"]
     distances = {"model": models, "wwd": [1, 2, 3], "<b>$x^$": [2, 1, 3]}
-    result = ncs.weigh(distances, {"model": models, "<i>$y^$": [2.0, 3, 4]})
+    result = ncs.weigh(
+        distances, {"model": models, "<i>$y^$": [2.0, 3, 4]}, diagnostics=["wwd", "<b>$x^$"]
+    )
     ncs.report.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page

@@ -85,7 +85,13 @@ def test_ensembles_in_memory(field):
     mapped = ncs.open_ensemble({"A": [field, field], "B_r3i1p1f1": field})
     assert (mapped.names, mapped.models) == (["A_1", "A_2", "B_r3i1p1f1"], ["A", "A", "B"])
     stacked = xr.concat([field, field + 1], "member").assign_coords(model=("member", ["A", "B"]))
-    assert ncs.open_ensemble(stacked).models == ["A", "B"]
+    assert ncs.open_ensemble(stacked.assign_attrs(source_id="A")).models == ["A", "B"]
+    assert ncs.open_ensemble([mapped["A_2"], stacked[1]]).models == ["A", "B"]
+    other = {"source_id": "A", "variant_label": "r2", "experiment_id": "hist-nat"}
+    with pytest.raises(ncs.InputError, match="different experiments"):
+        ncs.open_ensemble(
+            [field.assign_attrs(other), stacked.assign_attrs(experiment_id="historical")]
+        )
     with pytest.raises(ncs.InputError, match="which model"):
         ncs.open_ensemble([field])
 
@@ -100,6 +106,7 @@ def test_ensembles_in_memory(field):
         (lambda f: f.drop_vars("lat"), "no latitude"),
         (lambda f: f.assign_coords(latitude=f.lat + 0 * f.lon), "not rectilinear"),
         (lambda f: f * 100, "impossible values"),
+        (lambda f: (f + 273).where(f.time != f.time[5], 0), "one cell goes from 0"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(field, tmp_path, spoil, cause):

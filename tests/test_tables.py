@@ -34,6 +34,8 @@ def saved(tmp_path):
         "Sensitivity by model, 2020\n\n" + CLEAN.replace("\nC", "\n,,\nC") + "\nSource: a paper\n",
         CLEAN.replace("model,ECS,TCR", "Source_ID,ecs,tcr"),
         CLEAN.replace("model", ""),
+        CLEAN.replace("TCR\n", "TCR\n,K,K\n"),
+        CLEAN.replace("\n", ",10.1029/x\n").replace("10.1029/x", "doi", 1),
         "".join(f"{at - 1 if at else ''},{line}\n" for at, line in enumerate(CLEAN.split())),
         "".join(
             f"{line},{'note' if at == 0 else 'fine'}\n" for at, line in enumerate(CLEAN.split())
@@ -50,7 +52,14 @@ def test_spreadsheets_and_tables_in_memory(saved, tmp_path):
     frame = pd.read_csv(saved(CLEAN))
     frame.to_excel(tmp_path / "table.xlsx", startrow=2, index=False)
     indexed = frame.set_index("model")
-    for source in (tmp_path / "table.xlsx", frame, indexed, indexed.to_dict(), indexed.to_xarray()):
+    for source in (
+        tmp_path / "table.xlsx",
+        frame,
+        indexed,
+        indexed.to_dict(),
+        indexed.to_dict("index"),
+        indexed.to_xarray(),
+    ):
         assert_allclose(read_targets(source), VALUES)
 
 
@@ -61,6 +70,7 @@ def test_spreadsheets_and_tables_in_memory(saved, tmp_path):
         (CLEAN.replace("4.0", "-999"), "line 4 .* sentinel"),
         (CLEAN.replace("4.0", "-99.99"), "sentinel"),
         (CLEAN.replace("4.0", "1e20"), "sentinel"),
+        (CLEAN.replace("4.0", "-9.99"), "ECS of C-3 is -9.99"),
         (CLEAN.replace("4.0", "4.0*"), "line 4 has '4.0\\*' under ECS, which is not a number"),
         (CLEAN.replace("4.0", "4,0"), "line 4 has 4 cells"),
         (CLEAN.replace(",", " "), "line 3 has 2 cells"),
@@ -128,7 +138,17 @@ def test_equal_weights_are_announced_when_no_width_passes(saved):
     [
         (DISTANCES[:2], {}, "Too few models: 2 of the 2"),
         (DISTANCES.assign(wwd=[0.0, 0, 0, 1]), {}, "median distance is zero"),
-        (DISTANCES.assign(ecs=1.0), {}, "both a distance and a target"),
+        (
+            DISTANCES.assign(ecs=1.0),
+            {"diagnostics": ["wwd", "ecs"]},
+            "both a distance and a target",
+        ),
+        (DISTANCES.assign(realisation=[1, 2, 1, 1]), {}, "is the column 'realisation' a distance"),
+        (
+            DISTANCES.assign(rmse=0.5).rename(columns={"wwd": "x"}),
+            {},
+            "is the column 'x' a distance",
+        ),
         (DISTANCES, {"sigma": {"ECS": [1, 2]}}, "one positive number"),
         (DISTANCES, {"sigma": 0}, "one positive number"),
         (DISTANCES, {"sigma": {"EQS": 1}}, "sigma names EQS"),
@@ -137,3 +157,16 @@ def test_equal_weights_are_announced_when_no_width_passes(saved):
 def test_bad_weighing(saved, distances, options, cause):
     with pytest.raises(ncs.InputError, match=cause):
         ncs.weigh(distances, saved(CLEAN), **options)
+
+
+def test_weights_are_not_mistaken_for_distances(saved):
+    with pytest.raises(ncs.InputError, match="holds no distances"):
+        ncs.weigh(ncs.weigh(DISTANCES, saved(CLEAN)), saved(CLEAN))
+
+
+def test_a_workbook_with_two_tables_is_refused(saved, tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for sheet in ("old", "new"):
+            pd.read_csv(saved(CLEAN)).to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(ncs.InputError, match="several of its sheets"):
+        read_targets(tmp_path / "two.xlsx")

@@ -157,3 +157,25 @@ def test_no_region_and_no_link_get_clear_answers(world, constrain, member):
     assert ncs.report.plot_strength(found).legends
     with pytest.raises(ncs.InputError, match="WWD is undefined"):
         constrain([member], alone, delta=0.5)
+
+
+def test_regions_that_a_member_lacks_can_be_dropped(world, constrain, constrained, member):
+    lacking = member.where(~constrained["mask"][3].drop_vars("region"))
+    with pytest.raises(ncs.InputError, match=r"region 3 near latitude .*drop_regions"):
+        constrain([lacking], world.reference())
+    result = constrain([lacking], world.reference(), drop_regions=[3])
+    assert_allclose(result.member_signal[0], constrained.member_signal[0, :, :3], atol=1e-9)
+
+
+def test_inputs_that_only_seem_to_fit_are_refused(world, constrain, constrained, member, tmp_path):
+    reference = world.reference()
+    with pytest.raises(ncs.InputError, match="holds tas, but the result is of tos"):
+        ncs.score({"New": member.rename("tas")}, constrained)
+    with pytest.raises(ncs.InputError, match=r"region 0, which lies outside its grid"):
+        constrain([member], reference.sel(lon=slice(0, 170)), regions=world.mask)
+    with pytest.raises(ncs.InputError, match="cannot go with your own"):
+        constrain([member], reference, regions=world.mask, latitudes=(-30, 30))
+    reference[:120].to_netcdf(tmp_path / "hadisst.nc")
+    reference[120:].to_netcdf(tmp_path / "cobe.nc")
+    with pytest.raises(ncs.InputError, match="does not cover the period"):
+        constrain([member], tmp_path)

@@ -3,11 +3,13 @@
 from functools import partial
 
 import jax
+import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from tigramite.data_processing import DataFrame
 from tigramite.independence_tests.parcorr import ParCorr
 from tigramite.models import LinearMediation
@@ -114,3 +116,75 @@ def test_real_region_signals(data, n_nodes):
     graph = core.pcmci(series, tau_max=3)
     assert_same_graph(graph, series, tau_max=3)
     assert_same_effects(series, np.asarray(graph.links))
+
+
+def test_a_wide_search_that_narrows_to_few_candidates():
+    series = synthetic.stable_var(14, 3).simulate(400)
+    options = {"tau_max": 8, "pc_alpha": (0.01, 0.1)}
+    assert_same_graph(core.pcmci(series, **options), series, **options)
+
+
+def test_real_daily_pressure_with_a_season_pooled_runs_and_aic(data):
+    field = ncs.anomalies(
+        data / "circulation/ncep_slp_daily_natlantic_2001-2010.nc", detrend=True, standardize=True
+    )
+    values = core.block_means(
+        (field * np.sqrt(np.cos(np.deg2rad(field.lat)))).values.reshape(3652, -1), 3
+    )
+    keep, step = field.time.dt.season.values[1::3] == "DJF", np.arange(len(values))
+    series = np.asarray(core.project(values, core.varimax(core.pca(values, 8, keep=keep)).loadings))
+    options = {"tau_max": 5, "pc_alpha": LEVELS, "alpha": 0.01}
+    graph = core.pcmci(series, keep=keep, segment=step >= 608, **options)
+    assert keep[608] and graph.links[:, :, 1:].sum() > 10
+    assert_same_graph(graph, series, keep & ~np.isin(step - 608, range(10)), **options)
+
+
+@given(var_series())
+def test_false_discovery_control(series):
+    graph = core.pcmci(series, tau_max=TAU_MAX, fdr=True, max_parents=15)
+    peer = PCMCI(DataFrame(series), ParCorr())
+    raw = peer.run_pcmci(tau_max=TAU_MAX, pc_alpha=0.05)["p_matrix"]
+    close(
+        graph.p_matrix[:, :, 1:],
+        peer.get_corrected_pvalues(raw, tau_max=TAU_MAX, fdr_method="fdr_bh")[:, :, 1:],
+    )
+    pairs = np.triu_indices(5, 1)
+    close(graph.p_matrix[:, :, 0].T[pairs], stats.false_discovery_control(raw[:, :, 0][pairs]))
+
+
+def contemporaneous_series(seed, density):
+    random = np.random.default_rng(seed)
+    mixing = np.triu(random.random((7, 7)) < density, 1) * random.choice([-0.5, 0.3, 0.5], (7, 7))
+    lagged = synthetic.stable_var(7, 2, seed=seed).simulate(STEPS, seed)
+    return random.permutation(lagged @ np.linalg.inv(np.eye(7) - mixing), axis=1)
+
+
+@given(seeds, st.sampled_from([0.01, 0.05, 0.2]), st.floats(0.1, 0.6))
+@settings(max_examples=max(40, settings().max_examples))
+def test_pcmci_plus(seed, pc_alpha, density):
+    series = contemporaneous_series(seed, density)
+    theirs = PCMCI(DataFrame(series), ParCorr()).run_pcmciplus(tau_max=2, pc_alpha=pc_alpha)
+    ours = ncs.to_tigramite(core.pcmci_plus(series, tau_max=2, pc_alpha=pc_alpha, max_parents=14))
+    assert_array_equal(ours["graph"], theirs["graph"])
+    for name in ("val_matrix", "p_matrix"):
+        close(ours[name][ours["graph"] != ""], theirs[name][ours["graph"] != ""])
+    assert_array_equal(ncs.to_tigramite(ncs.from_tigramite(theirs))["graph"], theirs["graph"])
+
+
+def test_pcmci_plus_under_vmap_and_with_too_little_room():
+    members = np.stack([contemporaneous_series(0, density) for density in (0.0, 0.9)])
+    find = partial(core.pcmci_plus, tau_max=2, max_parents=14)
+    graphs = jax.jit(jax.vmap(partial(find, max_neighbours=1)))(members)
+    assert graphs.status.tolist() == [core.Status.OK, core.Status.OVERFLOW]
+    close(graphs.val_matrix[0], find(members[0]).val_matrix)
+    assert np.isnan(graphs.val_matrix[1]).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tigramite_plots_a_converted_graph():
+    mpl.use("agg")
+    from tigramite import plotting
+
+    converted = ncs.to_tigramite(core.pcmci(synthetic.stable_var(5, 3).simulate(STEPS), tau_max=3))
+    _, ax = plotting.plot_graph(converted["graph"], converted["val_matrix"])
+    assert len(ax.patches) + len(ax.collections) + len(ax.artists) > 5

@@ -11,6 +11,7 @@ from scipy import stats
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from verification.real_ensemble import unpacked
 
 layouts = st.tuples(st.booleans(), st.integers(0, 59), st.booleans(), st.permutations(range(3)))
 
@@ -67,22 +68,7 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
 
 
 def test_real_ensemble_agrees_with_the_published_distances(data):
-    packed = xr.open_dataset(data / "sst/cmip6_tos_40eof_103members_1850-2014.nc")
-    packed = packed.sel(time=slice("1975", "2014")).load()
-
-    def unpack(pc, climatology):
-        field = xr.dot(pc, packed.eof, dim="mode", optimize=True) + climatology.sel(
-            month=pc.time.dt.month
-        )
-        return field.reset_coords(drop=True).astype("float32")
-
-    members = [
-        unpack(run.pc, run.tos_clim).assign_attrs(
-            source_id=run.model.item(), variant_label=run.variant.item()
-        )
-        for run in (packed.sel(member=name) for name in packed.member.values)
-    ]
-    reference = unpack(packed.pc_ersstv5, packed.sst_clim_ersstv5)
+    members, reference = unpacked(data, "1975", "2014")
     result = ncs.constrain(members, reference, data / "sst/cmip6_sensitivity.csv")
 
     published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()

@@ -204,3 +204,9 @@ def test_gradients_are_finite_at_zero_distance():
     assert np.isfinite(jax.grad(core.wwd)(SERIES, SERIES, ace)).all()
     for same in (ace, 0 * ace):
         assert np.isfinite(jax.grad(core.d_ace)(same, same, MASK, valid=VALID)).all()
+
+
+def test_a_failure_makes_the_gradient_nan_and_not_zero():
+    ecs, distances = np.array([2.0, 3, 4]), np.array([[1.0, np.nan, 2]])
+    gradient = jax.grad(lambda d: core.netcs_weights(d, ecs, sigma=np.ones(1)).weights @ ecs)
+    assert np.isnan(gradient(distances)).any()

@@ -3,8 +3,15 @@
 import argparse
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 _SOURCE = "a NetCDF file, a folder or a quoted glob"
+_REFERENCES: dict[str, Any] = {
+    "dest": "references",
+    "action": "extend",
+    "nargs": "+",
+    "metavar": "SOURCE",
+}
 _TARGETS = "table with a model column and one column a target, such as ECS (CSV or xlsx)"
 
 
@@ -44,10 +51,7 @@ def parser() -> argparse.ArgumentParser:
     against.add_argument(
         "--reference",
         "--references",
-        dest="references",
-        action="extend",
-        nargs="+",
-        metavar="SOURCE",
+        **_REFERENCES,
         help="observed fields; regions and graph come from the first",
     )
     against.add_argument(
@@ -71,6 +75,17 @@ def parser() -> argparse.ArgumentParser:
         help="least share of a region that a run covers (default: 0.5)",
     )
 
+    constrain.add_argument(
+        "--drop-regions",
+        nargs="+",
+        metavar="REGION",
+        help="regions to leave out, such as inland seas",
+    )
+
+    _add_evaluate_options(
+        command("evaluate", "compare the causal networks of an ensemble and of observations")
+    )
+
     weigh = command("weigh", "turn distances into weights and constrained estimates")
     weigh.add_argument("distances", help="a result.nc of constrain, or a table of distances")
     table = weigh.add_mutually_exclusive_group(required=True)
@@ -85,17 +100,74 @@ def parser() -> argparse.ArgumentParser:
         help="fixed widths, one a diagnostic in column order, as in ECS=0.32,0.31",
     )
     weigh.add_argument(
-        "--diagnostics", nargs="+", metavar="NAME", help="columns to use (default: all)"
+        "--diagnostics", nargs="+", metavar="NAME", help="the columns that are distances"
     )
 
-    demo = command("demo", "write a synthetic ensemble, constrain it, and compare with the truth")
-    demo.add_argument("--models", dest="n_models", type=int, metavar="N", help="default: 24")
-    demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3")
+    demo = command("demo", "write a synthetic ensemble, run a workflow on it, and show the truth")
+    demo.add_argument("workflow", nargs="?", choices=("constrain", "evaluate"), default="constrain")
+    demo.add_argument("--models", type=int, metavar="N", help="default: 24, or 18 in families of 3")
+    demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3, or 2")
     demo.add_argument(
-        "--tie", type=float, help="correlation of dynamics with log sensitivity (default: 0.9)"
+        "--tie", type=float, help="correlation of dynamics with the target (default: 0.9)"
     )
     demo.add_argument("--seed", type=int, help="default: 0")
     return top
+
+
+def _add_evaluate_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("ensemble", nargs="+", help=f"daily or monthly fields: {_SOURCE}")
+    add(
+        "--reference",
+        "--references",
+        **_REFERENCES,
+        help="observed fields; the modes come from the first",
+    )
+    add("--variable", help="needed where a file holds several fields")
+    add(
+        "--period",
+        nargs=2,
+        type=int,
+        metavar="YEAR",
+        help="first and last (default: the years that all inputs share)",
+    )
+    add(
+        "--seasons", nargs="+", metavar="SEASON", help="such as DJF or all (default: four if daily)"
+    )
+    add("--segment-years", type=int, metavar="N", help="cut control runs into members this long")
+    add(
+        "--components",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="how many nodes (default: 50), or their indices",
+    )
+    add("--rotated", type=int, metavar="N", help="components that varimax rotates (default: 100)")
+    add("--block", type=int, metavar="N", help="steps in a mean (default: 3 if daily, else 1)")
+    add(
+        "--resolution",
+        type=float,
+        metavar="DEGREES",
+        help="coarsen a finer grid to this (default: 2.5)",
+    )
+    add("--tau-max", type=int, help="longest lag in blocks (default: 10 if daily, else 3)")
+    add("--pc-alpha", nargs="+", type=float, help="levels of parent search, chosen among by AIC")
+    add("--alpha", type=float, help="level of a link (default: 0.0001)")
+    add("--fdr", action="store_true", help="take alpha as a false discovery rate")
+    add("--tolerance", type=int, help="lags by which a link may be off (default: 2)")
+    add("--rule", choices=("published", "symmetric"), help="how F1 is counted (default: published)")
+    add("--targets", metavar="TABLE", help="projected changes by model, to relate to F1")
+    add("--precipitation", nargs="+", metavar="SOURCE", help="the models' pr files")
+    add("--precipitation-reference", metavar="SOURCE", help="observed precipitation, for skill")
+    add("--land", metavar="FILE", help="land fraction, for the change in land-mean precipitation")
+    add(
+        "--change",
+        nargs=4,
+        type=int,
+        metavar="YEAR",
+        help="its two periods (default: 1860 1910 2050 2100)",
+    )
+    add("--seed", type=int, help="draws the surrogate baselines (default: 0)")
 
 
 def _add_region_options(command: argparse.ArgumentParser, period: str) -> None:

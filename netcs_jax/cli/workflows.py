@@ -8,6 +8,7 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 import netcs_jax as ncs
+from netcs_jax.cli.demos import demo
 from netcs_jax.data.results import replacing
 from netcs_jax.errors import InputError
 from netcs_jax.studies.preparation import coarsened
@@ -28,7 +29,13 @@ def run(
         pass
     if command == "demo":
         options["folder"] = out / "data"
-    workflows = {"regions": _regions, "constrain": _constrain, "weigh": _weigh, "demo": _demo}
+    workflows = {
+        "regions": _regions,
+        "constrain": _constrain,
+        "evaluate": _evaluate,
+        "weigh": _weigh,
+        "demo": demo,
+    }
     result = workflows[command](progress=not quiet, **options)
 
     ncs.save_result(result, stored, overwrite=overwrite)
@@ -73,18 +80,9 @@ def _weigh(distances: str, *, table: str | None, progress: bool, **options: Any)
     return ncs.weigh(distances, table or options.pop("targets"), **options)
 
 
-def _demo(*, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
-    ensemble = ncs.synthetic.pseudo_ensemble(**options)
-    files = ensemble.write(folder)
-    result = ncs.constrain(*files, progress=progress)
-    result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
-    result.attrs["synthetic"] = (
-        f"The data is synthetic: pseudo-models drawn with seed {ensemble.seed}, whose dynamics "
-        f"correlate {ensemble.tie:g} with their log sensitivity. It says nothing about the Earth."
-    )
-    hint = (
-        "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
-        f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --sigma ECS=0.5 TCR=0.5"
-    )
-    result.attrs["notes"] = f"{result.attrs['notes']}\n{hint}".strip()
-    return result
+def _evaluate(**options: Any) -> xr.Dataset:
+    if len(options.get("components", [])) == 1:
+        options["components"] = options["components"][0]
+    if "change" in options:
+        options["change"] = options["change"][:2], options["change"][2:]
+    return ncs.evaluate(**options)

@@ -66,5 +66,5 @@ def first_failure(*codes: Array) -> Array:
 
 
 def nan_unless_ok(status: Array, values: Array) -> Array:
-    """`values`, or NaN throughout after a failure."""
-    return jnp.where(status == Status.OK.value, values, jnp.nan)
+    """`values`, or NaN throughout after a failure. As a factor, it makes gradients NaN too."""
+    return values * jnp.where(status == Status.OK.value, 1, jnp.nan).astype(values.dtype)

@@ -12,7 +12,7 @@ from beartype import beartype
 
 from netcs_jax.data.months import Years
 from netcs_jax.data.run import Run, follows
-from netcs_jax.data.sources import IN_MEMORY, Labelled, Source, parts_of
+from netcs_jax.data.sources import Labelled, Source, parts_of
 from netcs_jax.errors import InputError
 
 _VARIANT_ENDING = re.compile(r"[_.\s/-]r\d+(i\d+p\d+(f\d+)?)?$")
@@ -94,12 +94,16 @@ def open_ensemble(
             runs = _members(parts_of(item, variable), _VARIANT_ENDING.sub("", str(key)))
             members += [replace(runs[0], name=str(key))] if len(runs) == 1 else runs
     else:
-        members = _members(parts_of(source, variable, progress=progress), None)
+        items = source if isinstance(source, list | tuple) else [source]
+        members = [item for item in items if isinstance(item, Run)]
+        members += [run for item in items if isinstance(item, Ensemble) for run in item]
+        if unopened := [item for item in items if not isinstance(item, Run | Ensemble)]:
+            members += _members(parts_of(unopened, variable, progress=progress), None)
     if not members:
         raise InputError("The ensemble is empty")
     members.sort(key=lambda member: member.name)
-    held = {str(m.parts[0].data.name).lower(): m for m in members if m.parts[0].origin != IN_MEMORY}
-    if len(held.keys() - {"sst"} | ({"tos"} if "sst" in held else set())) > 1:
+    held = {member.variable: member for member in members if member.variable}
+    if len(held) > 1:
         examples = " and ".join(f"{name} in {member.label}" for name, member in held.items())
         raise InputError(f"The members hold different variables; name the one to use: {examples}")
     for first, second in pairwise(members):
@@ -122,12 +126,20 @@ def _members(found: list[Labelled], key: str | None) -> list[Run]:
             unnamed[model] += 1
             label = str(unnamed[model])
         name = label if label.startswith(f"{model}_") or label == model else f"{model}_{label}"
-        groups[name, model].append(each.part)
-    return [Run.join(name, model, parts) for (name, model), parts in groups.items()]
+        groups[name, model].append(each)
+    starts = {}
+    for (_, model), group in groups.items():
+        start = min(group, key=lambda each: each.part.months.min())
+        if start.experiment and starts.setdefault(model, start).experiment != start.experiment:
+            both = " and ".join(
+                f"{x.experiment} in {x.part.origin}" for x in (starts[model], start)
+            )
+            raise InputError(f"The members of {model} are from different experiments: {both}")
+    return [Run.join(*key, [each.part for each in group]) for key, group in groups.items()]
 
 
 def open_references(source: Source, variable: str | None) -> list[Run]:
-    """The references in the order given. Files that follow one another in time are one."""
+    """The references in the order given. Files named alike that follow one another are one."""
     find = partial(parts_of, variable=variable, or_only_field=True)
     if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
         names, groups = list(map(str, source)), list(map(find, source.values()))
@@ -149,4 +161,5 @@ def _split_overlapping(found: list[Labelled]) -> list[list[Labelled]]:
 
 def _consecutive(found: list[Labelled]) -> bool:
     parts = sorted((each.part for each in found), key=lambda part: part.months.min())
-    return bool(parts) and all(follows(*pair) for pair in pairwise(parts))
+    kinds = {(e.model, e.variant) if e.variant else re.sub(r"\d", "", str(e.path)) for e in found}
+    return len(kinds) == 1 and all(follows(*pair) for pair in pairwise(parts))

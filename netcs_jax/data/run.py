@@ -12,12 +12,13 @@ from netcs_jax.data.months import Years, month_name, not_covering, require_month
 from netcs_jax.data.part import Part
 from netcs_jax.data.sources import IN_MEMORY
 from netcs_jax.data.timeline import Timeline, is_daily
-from netcs_jax.data.values import anomaly_units
+from netcs_jax.data.values import CellRange, anomaly_units, is_temperature
 from netcs_jax.errors import InputError, naming
 
 BLOCK_VALUES = 2**21
 MAX_BLOCK_VALUES = 2**25
 MAX_LOADED_VALUES = 2**30
+_CMIP_VARIABLES = ("tos", "tas", "ts", "psl", "pr", "zg")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +64,13 @@ class Run:
         return self.parts[0].grid
 
     @property
+    def variable(self) -> str | None:
+        """The field's CMIP name; None for an array in memory with a name of the user's own."""
+        name = str(self.parts[0].data.name).lower()
+        name = {"sst": "tos", "slp": "psl", "msl": "psl"}.get(name, name)
+        return name if self.parts[0].origin != IN_MEMORY or name in _CMIP_VARIABLES else None
+
+    @property
     def units(self) -> str:
         return anomaly_units(self.parts[0].data)
 
@@ -90,9 +98,12 @@ class Run:
     def time(self, period: Years | None) -> np.ndarray:
         return np.concatenate([part.time[_steps(part, period)] for part in self.parts])
 
-    def blocks(self, period: Years | None, rows: slice = slice(None)) -> Iterator[np.ndarray]:
+    def blocks(
+        self, period: Years | None, rows: slice = slice(None), cells: CellRange | None = None
+    ) -> Iterator[np.ndarray]:
         """The values [time, cell] of these grid rows in blocks of time, earliest first."""
         n_cells = len(self.grid.lat[rows]) * len(self.grid.lon)
+        cells = cells or CellRange()
         for part in self.parts:
             # A block shorter than the file's chunks would unpack each of them several times.
             chunk = part.data.encoding.get("preferred_chunks", {}).get(part.dims[0], 1)
@@ -100,7 +111,9 @@ class Run:
             steps = _steps(part, period)
             try:
                 for start in range(0, len(steps), most):
-                    yield part.read(steps[start : start + most], rows).reshape(-1, n_cells)
+                    block = part.read(steps[start : start + most], rows).reshape(-1, n_cells)
+                    cells.include(block, is_temperature(part.data))
+                    yield block
             finally:
                 # An open file keeps its chunk cache, which would add up over an ensemble.
                 part.close()

@@ -23,7 +23,8 @@ IN_MEMORY = "a field in memory"
 _SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
 _VARIANT = r"r\d+i\d+p\d+(?:f\d+)?"
 _CMIP_NAME = re.compile(
-    rf"(?P<variable>[^_]+)_[^_]+_(?P<model>[^_]+)_[^_]+_(?P<variant>(?:s\d+-)?{_VARIANT})(_|$)"
+    r"(?P<variable>[^_]+)_[^_]+_(?P<model>[^_]+)_(?P<experiment>[^_]+)_"
+    rf"(?P<variant>(?:s\d+-)?{_VARIANT})(_|$)"
 )
 _MEMBER_DIMS = ("member", "member_id", "realization", "variant_label", "model", "source_id")
 
@@ -36,6 +37,7 @@ class Labelled:
     path: Path | None
     model: str | None
     variant: str | None
+    experiment: str | None
 
 
 def entries(source: Source) -> list[Path | xr.Dataset | xr.DataArray]:
@@ -139,14 +141,16 @@ def _open(
         named = _CMIP_NAME.match(path.stem) if path else None
         for run in _runs(data):
             scalars = {name: value.item() for name, value in run.coords.items() if not value.ndim}
-            facts = {**dataset.attrs, **run.attrs, **scalars}
-            model = facts.get("source_id") or scalars.get("model") or (named and named["model"])
+            # Coordinates come first: concatenation keeps the attributes of the first run alone.
+            facts = {**dataset.attrs, **run.attrs}
+            model = scalars.get("source_id", scalars.get("model", facts.get("source_id")))
+            model = (named and named["model"]) if model is None else model
             labels = [scalars[dim] for dim in _MEMBER_DIMS[:4] if dim in scalars]
             variant = labels[0] if labels else facts.get("variant_label")
             variant = (named and named["variant"]) if variant is None else variant
-            yield Labelled(
-                recognise(origin, dataset, run, close), path, _text(model), _text(variant)
-            )
+            experiment = facts.get("experiment_id") or (named and named["experiment"])
+            part = recognise(origin, dataset, run, close)
+            yield Labelled(part, path, *map(_text, (model, variant, experiment)))
     close()
 
 

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ TableSource = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr.Dat
 Rows = list[tuple[int, list[str]]]
 
 MAX_TABLE_BYTES = 50_000_000
+_WORKBOOKS = (".xlsx", ".xlsm")
 _MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
@@ -49,22 +51,30 @@ def read_table(source: TableSource, label_columns: tuple[str, ...] = ()) -> Tabl
     origin = str(source) if is_file else "The table"
     with naming(origin):
         readings = _file_readings(Path(source).expanduser()) if is_file else [_frame_rows(source)]
-        for rows in readings:
-            filled = [(line, cells) for line, cells in rows if any(cells)]
-            for at, (_, header) in enumerate(filled[:50]):
-                below = [row for row in filled[at + 1 :] if not row[1][0].startswith("#")]
-                if (model := _model_column(header, below)) is not None:
-                    return Table(origin, *_columns(header, below, model, label_columns))
-        raise InputError(
-            "found no header with a column named 'model', above rows that hold at least one number"
-        )
+        found = (header for rows in readings for header in islice(_headers(rows), 1))
+        if (first := next(found, None)) is None:
+            raise InputError(
+                "found no header with a column named 'model', above rows that hold at least one number"
+            )
+        if origin.lower().endswith(_WORKBOOKS) and next(found, None):
+            raise InputError("several of its sheets hold a table; read the right one with pandas")
+        return Table(origin, *_columns(*first, label_columns))
+
+
+def _headers(rows: Rows) -> Iterator[tuple[list[str], Rows, int]]:
+    """Each row that could be the header, the rows below it, and its column of models."""
+    filled = [(line, cells) for line, cells in rows if any(cells)]
+    for at, (_, header) in enumerate(filled[:50]):
+        below = [row for row in filled[at + 1 :] if not row[1][0].startswith("#")]
+        if (model := _model_column(header, below)) is not None:
+            yield header, below, model
 
 
 def _file_readings(path: Path) -> Iterator[Rows]:
     """The cells of each sheet, or of the text as split by each separator."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"it is past the limit of {MAX_TABLE_BYTES // 10**6} MB for a table")
-    if path.suffix.lower() in {".xlsx", ".xlsm"}:
+    if path.suffix.lower() in _WORKBOOKS:
         try:
             sheets = pd.read_excel(path, None, header=None, dtype=object, engine="openpyxl")
         except zipfile.BadZipFile as error:
@@ -88,11 +98,13 @@ def _frame_rows(source: Any) -> Rows:
         source = source.to_dataset(name=source.name or "target")
     if isinstance(source, xr.Dataset):
         source = source.to_dataframe()
-    if isinstance(source, Mapping) and all(np.isscalar(value) for value in source.values()):
+    if isinstance(source, Mapping) and all(map(pd.api.types.is_scalar, source.values())):
         source = pd.Series(source)
     if isinstance(source, pd.Series):
         source = source.to_frame(source.name or "target")
     frame = pd.DataFrame(source)
+    if {"ecs", "tcr"} & set(map(name_key, frame.index)):
+        frame = frame.T
     if any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index):
         frame = frame.reset_index(names=[name or "" for name in frame.index.names])
     return _numbered([frame.columns, *frame.to_numpy(object)])
@@ -138,6 +150,12 @@ def _columns(
         raise InputError(f"the column {repeated[0]!r} is there twice")
     # A note below the table is one cell of text.
     rows = [(line, row) for line, row in rows if any(row[1:]) or " " not in row[0]]
+    # A row of units stands right below the header, and names no model.
+    rows = (
+        rows[1:]
+        if rows and not rows[0][1][model] and not any(map(_is_number, rows[0][1]))
+        else rows
+    )
     for line, row in rows:
         if len(row) < width or any(row[width:]):
             raise InputError(f"line {line} has {len(row)} cells, but the header has {width}")
@@ -150,9 +168,7 @@ def _columns(
         cells = [row[at] for _, row in rows]
         if key in ("model", *label_columns):
             labels[key] = cells
-        elif not _ROW_COUNTERS.fullmatch(key) and any(
-            _NUMBER.match(c.replace("−", "-")) for c in cells
-        ):
+        elif not _ROW_COUNTERS.fullmatch(key) and any(map(_is_number, cells)):
             numbers[header[at]] = _numbers(header[at], cells, lines)
     if not numbers:
         raise InputError("it has no column of numbers")

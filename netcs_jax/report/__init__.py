@@ -4,15 +4,30 @@ Each `plot_*` function returns a Matplotlib figure; save it with `.savefig("name
 """
 
 from netcs_jax.report.charts import plot_distance_plane, plot_ranges, plot_weights
+from netcs_jax.report.fingerprints import (
+    plot_f1_matrix,
+    plot_link_errors,
+    plot_ranking,
+    plot_relation,
+    plot_skill,
+)
 from netcs_jax.report.maps import plot_causal_network, plot_regions, plot_strength
+from netcs_jax.report.modes import plot_loadings, plot_network
 from netcs_jax.report.page import write_report
 from netcs_jax.report.text import summary
 
 __all__ = [
     "plot_causal_network",
     "plot_distance_plane",
+    "plot_f1_matrix",
+    "plot_link_errors",
+    "plot_loadings",
+    "plot_network",
     "plot_ranges",
+    "plot_ranking",
     "plot_regions",
+    "plot_relation",
+    "plot_skill",
     "plot_strength",
     "plot_weights",
     "summary",

@@ -74,7 +74,7 @@ def plot_weights(result: xr.Dataset) -> Figure:
     """Each model's weight for each target, in order of the target's value."""
     require(result, "weight", "weigh, or of constrain with targets")
     rows = min(int((result["weight"] > 0).sum("model").max()), MOST_NAMED_MODELS)
-    figure, axes = _panels(result, 2, 1.0 + 0.135 * rows)
+    figure, axes = target_panels(result, 2, 1.0 + 0.135 * rows)
     for ax, target in zip(axes, result["target"].values, strict=True):
         one = result.sel(target=target)
         weight, value = one["weight"].values, one["target_value"].values
@@ -102,7 +102,7 @@ def plot_weights(result: xr.Dataset) -> Figure:
 def plot_ranges(result: xr.Dataset) -> Figure:
     """Equal against weighted: median, mean, likely (box) and very likely (line) range."""
     require(result, "estimate", "weigh, or of constrain with targets")
-    figure, axes = _panels(result, 3, 3.3)
+    figure, axes = target_panels(result, 3, 3.3)
     for ax, target in zip(axes, result["target"].values, strict=True):
         one = result.sel(target=target)
         known = one["weight"].values > 0
@@ -135,7 +135,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
     return figure
 
 
-def _panels(result: xr.Dataset, per_row: int, height: float) -> tuple[Figure, list[Axes]]:
+def target_panels(result: xr.Dataset, per_row: int, height: float) -> tuple[Figure, list[Axes]]:
     """One panel a target."""
     count = result.sizes["target"]
     columns, rows = min(count, per_row), -(-count // per_row)

@@ -11,12 +11,13 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from netcs_jax.report import charts, maps, text
-from netcs_jax.report.style import diagnostic_name
+from netcs_jax.report import charts, fingerprints, maps, modes, text
+from netcs_jax.report.style import diagnostic_name, season_name
 
 _TITLES = {
     "regions": "δ-MAPS regions and their network",
     "constrain": "netCS: models judged by their networks",
+    "evaluate": "Causal model evaluation",
     "weigh": "netCS weights",
 }
 
@@ -26,7 +27,7 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
     environment = Environment(
         loader=PackageLoader("netcs_jax.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"embedded": _embedded, "cell": _cell}
+    environment.filters |= {"embedded": _embedded, "cell": _cell, "season_name": season_name}
     targets = result["target"].values if "estimate" in result else []
     page = environment.get_template("page.html").render(
         result=result,
@@ -34,6 +35,9 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         text=text,
         charts=charts,
         maps=maps,
+        modes=modes,
+        fingerprints=fingerprints,
+        ranking=_ranking_table(result),
         by_target=[result.sel(target=target) for target in targets],
         models=_model_table(result),
         regions=_region_table(result),
@@ -99,7 +103,23 @@ def _region_table(result: xr.Dataset) -> dict[str, Any]:
 def _input_table(result: xr.Dataset) -> dict[str, Any]:
     if "member" not in result.dims:
         return {}
+    kinds = [kind for kind in ("reference", "member") if kind in result.dims]
     return {
-        "Run": [*result["reference"].values, *result["member"].values],
-        "Source": [*result["reference_source"].values, *result["member_source"].values],
+        "Run": [name for kind in kinds for name in result[kind].values],
+        "Source": [source for kind in kinds for source in result[f"{kind}_source"].values],
     }
+
+
+def _ranking_table(result: xr.Dataset) -> dict[str, Any]:
+    if "model_f1" not in result:
+        return {}
+    ranked = result.sortby("model_f1", ascending=False)
+    table = {"Model": ranked["model"].values, "F1": ranked["model_f1"].values}
+    if "family" in ranked:
+        table["Family"] = ranked["family"].values
+    for name, dim in (("precipitation_skill", "area"), ("target_value", "target")):
+        for label in ranked[dim].values if name in ranked else ():
+            table[f"S, {label}" if dim == "area" else str(label)] = (
+                ranked[name].sel({dim: label}).values
+            )
+    return table

@@ -48,6 +48,8 @@ def diagnostic_name(name: Any) -> str:
 
 
 def target_label(target: Any) -> str:
+    if target == "pr_change":
+        return "Change in land precipitation (mm/day)"
     return f"{target} (K)" if target in ("ECS", "TCR") else plain(target)
 
 
@@ -86,3 +88,12 @@ def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:
         if reach > 5:
             line = np.stack([points[index], anchor], axis=1)
             ax.plot(*line, color="0.45", lw=0.4, zorder=2, scalex=False, scaley=False)
+
+
+def one_season(result: xr.Dataset, season: str | None) -> xr.Dataset:
+    """The named season of a result, or its first."""
+    return result.isel(season=0) if season is None else result.sel(season=season)
+
+
+def season_name(season: Any) -> str:
+    return "all year" if season == "all" else str(season)

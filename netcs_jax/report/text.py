@@ -2,11 +2,13 @@
 
 import xarray as xr
 
-from netcs_jax.report.style import diagnostic_name
+from netcs_jax.report.style import diagnostic_name, season_name
 
 
 def facts(result: xr.Dataset) -> list[str]:
     """What was analysed, in a sentence each."""
+    if "pairwise_f1" in result:
+        return _evaluation_facts(result)
     lines = []
     if "member" in result.dims:
         first, last = result.attrs["period"]
@@ -34,6 +36,90 @@ def facts(result: xr.Dataset) -> list[str]:
     return lines
 
 
+def _evaluation_facts(result: xr.Dataset) -> list[str]:
+    settings, models = result.attrs, len(set(result["member_model"].values))
+    years = (
+        "{}–{}".format(*settings["period"])
+        if "segment_years" not in settings
+        else f"{settings['segment_years']} years each"
+    )
+    against = (
+        f" against {', '.join(result['reference'].values)}" if "reference" in result.dims else ""
+    )
+    lines = [
+        f"{result.sizes['member']} members of {models} models{against}, {years}.",
+        f"Networks of {result.sizes['component']} components from {settings['loadings_from']}, in "
+        f"{settings['block']}-{settings['time_step']} means, {', '.join(map(season_name, result['season'].values))}, with "
+        f"{int(result['samples'].min())} samples or more.",
+    ]
+    if "has_sibling" in result and result["has_sibling"].any() and models > 1:
+        lines.append(
+            f"F1 is {float(result['within_model_f1']):.2f} within models and "
+            f"{float(result['between_model_f1']):.2f} between. The nearest member is a sibling for "
+            f"{int(result['nearest_is_sibling'].sum())} of the {int(result['has_sibling'].sum())} that have one."
+        )
+    if "model_test_p" in result and result["model_test_p"].notnull().all():
+        kruskal, anova = result["model_test_p"].values
+        lines.append(
+            f"That all models are equally near the reference has p = {kruskal:.2g} (Kruskal–Wallis) and {anova:.2g} (ANOVA)."
+        )
+    return lines
+
+
+def families(result: xr.Dataset) -> list[str]:
+    """The families with more than one model."""
+    groups = result["model"].groupby(result["family"]) if "family" in result else []
+    return [", ".join(models.values) for _, models in groups if len(models) > 1]
+
+
+def verdicts(result: xr.Dataset) -> list[str]:
+    """What F1 says about precipitation skill and about each target."""
+    lines = []
+    if "skill_correlation" in result:
+        areas = zip(
+            *(result[name].values for name in ("area", "skill_correlation", "skill_correlation_p")),
+            strict=True,
+        )
+        listed = ", ".join(f"{area} {r:.2f} (p = {p:.2g})" for area, r, p in areas)
+        lines.append(f"Correlation of F1 with precipitation skill: {listed}.")
+    for target in result["target"].values if "constraint" in result else ():
+        one = result.sel(target=target)
+        skill = f"left-out skill {round(100 * float(one['relation_skill'][0]))} %, p = {float(one['relation_p'][0]):.2g}"
+        found = (
+            f"{_range(one['constraint'])} at the best model's F1"
+            if one["constrained"]
+            else "no constraint"
+        )
+        truth = (
+            f" The truth at that F1 is {figures(float(one['truth']))}." if "truth" in one else ""
+        )
+        lines.append(
+            f"{target}: {found} ({skill}). All models: {_range(one['unconstrained'])}.{truth}"
+        )
+    return lines
+
+
+def _range(statistics: xr.DataArray) -> str:
+    at = statistics.to_series().map("{:#.3g}".format)
+    return f"{at['median']}, likely {at['likely_low']} to {at['likely_high']}"
+
+
+def _evaluation_summary(result: xr.Dataset) -> list[str]:
+    lines = []
+    if "model_f1" in result:
+        ranked = result["model_f1"].to_series().sort_values(ascending=False, kind="stable")
+        lines += [
+            "",
+            f"  {'best models':24} F1",
+            *(f"  {m:24} {f1:.3f}" for m, f1 in ranked[:10].items()),
+        ]
+    baselines = ", ".join(
+        f"{name} {f1:.3f}" for name, f1 in result["baseline_f1"].to_series().items()
+    )
+    lines += ["", f"F1 of the surrogates: {baselines}."]
+    return lines + [f"Family: {family}." for family in families(result)] + verdicts(result)
+
+
 def notes(result: xr.Dataset) -> list[str]:
     return result.attrs.get("notes", "").splitlines()
 
@@ -51,6 +137,8 @@ def summary(result: xr.Dataset) -> str:
     """The main numbers of any result, as the command line prints them."""
     lines = [result.attrs["synthetic"]] if "synthetic" in result.attrs else []
     lines += facts(result)
+    if "pairwise_f1" in result:
+        lines += _evaluation_summary(result)
     for target in result["target"].values if "estimate" in result else ():
         one = result.sel(target=target)
         lines += [

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,7 @@ def constrain(
     pc_alpha: Number = 0.05,
     alpha: Number = 0.05,
     min_coverage: Number = 0.5,
+    drop_regions: Sequence[Any] = (),
     progress: bool = False,
 ) -> xr.Dataset:
     """Measure each member against the observed network, and weigh the models (Ricard et al. 2024).
@@ -59,6 +61,7 @@ def constrain(
         seed, delta, k, latitudes: see `find_regions`.
         tau_max, pc_alpha, alpha: see `core.pcmci`.
         min_coverage: the least share of each region's area that a run must have data for.
+        drop_regions: labels of regions to leave out, such as inland seas that models lack.
         progress: show progress bars.
 
     Returns `wwd(member)`, `d_ace(member)`, `member_model(member)` and the reference network, and
@@ -66,6 +69,10 @@ def constrain(
     """
     if not (0 < min_coverage <= 1 and 0 < alpha <= 1 and 0 < pc_alpha <= 1 and tau_max >= 1):
         raise InputError("min_coverage, alpha and pc_alpha must lie in (0, 1], and tau_max be ≥ 1")
+    if regions is not None and (delta, k, tuple(latitudes)) != (None, 8, (-60, 60)):
+        raise InputError(
+            "delta, k and latitudes are for finding regions, and cannot go with your own"
+        )
     table = None if targets is None else read_targets(targets)
     observed = open_references(references, variable)
     members = open_ensemble(ensemble, variable, progress=progress)
@@ -77,20 +84,21 @@ def constrain(
     settings = provenance(
         "constrain",
         period=np.array(period),
-        variable=str(members.members[0].parts[0].data.name),
+        variable=members.members[0].variable,
         units=units,
         regions=describe(regions) or "δ-MAPS",
         seed=seed,
         delta_given=delta,
-        k=k,
-        latitudes=list(map(float, latitudes)),
+        k=k if regions is None else None,
+        latitudes=list(map(float, latitudes)) if regions is None else None,
+        drop_regions=" ".join(map(str, drop_regions)) or None,
         tau_max=int(tau_max),
         pc_alpha=pc_alpha,
         alpha=alpha,
         min_coverage=min_coverage,
     )
     with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
-        network = reference_network(observed, regions, nodes, settings)
+        network = reference_network(observed, regions, drop_regions, nodes, settings)
         bar.update()
     return _conclude(network, score_members(members, network, progress), table)
 
@@ -114,6 +122,11 @@ def score(
         raise InputError(f"Scoring needs a result of constrain, not of {earlier.attrs['workflow']}")
     members = open_ensemble(ensemble, variable, progress=progress)
     _require_comparable(list(members), earlier.attrs["period"].tolist(), earlier.attrs["units"])
+    for run in members:
+        if run.variable and run.variable != earlier.attrs.get("variable", run.variable):
+            raise InputError(
+                f"{run.label} holds {run.variable}, but the result is of {earlier.attrs['variable']}"
+            )
     for name in sorted(set(members.names) & set(earlier["member"].values))[:1]:
         raise InputError(f"The same member is given twice: {name} is in the result already")
     table = _all_targets(earlier, targets)
@@ -135,14 +148,15 @@ def _conclude(network: xr.Dataset, scores: xr.Dataset, table: pd.DataFrame | Non
         names += [f"{name} ({source})" for name, source in pairs]
         signals += list(result[f"{kind}_signal"].values)
     require_distinct(names, signals, result.sizes["reference"])
-    result.attrs["notes"] = ""
+    result.attrs["notes"] = network.attrs.get("region_notes", "")
     if table is None:
         return result
     weights = weigh_members(read_distances(result), table, None)
     # The whole table is kept, so that a model scored later finds its targets.
     weights["listed_target"] = xr.DataArray(table.sort_index(), dims=("listed_model", "target"))
     result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
-    return result.assign_attrs(weights.attrs, targets=table.attrs["origin"])
+    notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
+    return result.assign_attrs(notes=notes, targets=table.attrs["origin"])
 
 
 def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> pd.DataFrame | None:

@@ -23,6 +23,7 @@ def anomalies(
     period: Years | None = None,
     baseline: Years | None = None,
     standardize: bool = False,
+    variable: str | None = None,
 ) -> xr.DataArray:
     """Remove each calendar month's or day's mean and then, if asked, the linear trend.
 
@@ -32,10 +33,11 @@ def anomalies(
         period: the first and last year to keep.
         baseline: the years of the means, by default `period`. They may lie outside it.
         standardize: divide by each month's or day's standard deviation over the baseline.
+        variable: needed where a file holds several fields.
 
     The attributes `detrended`, `standardized`, `period` and `baseline` record what was done.
     """
-    run = open_run(field)
+    run = open_run(field, variable)
     daily = is_daily(run.time(None))
     require = run.require_years if daily else run.require_monthly
     with naming(run.label):

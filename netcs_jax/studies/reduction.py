@@ -1,7 +1,5 @@
 """From a run's files to arrays on the analysis grid, a block of time at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import xarray as xr
 
@@ -10,42 +8,24 @@ from netcs_jax.core.regions.signals import signal_weights, weighted_sums
 from netcs_jax.data.grid import Grid, bilinear, reachable
 from netcs_jax.data.months import Years
 from netcs_jax.data.run import Run
+from netcs_jax.data.values import CellRange
 from netcs_jax.errors import InputError
 
 
-class _CellRange:
-    """The least and greatest value of each cell so far; NaN once it has been missing."""
-
-    def __init__(self) -> None:
-        self.low, self.high = np.array(np.inf), np.array(-np.inf)
-
-    def include(self, block: np.ndarray) -> None:
-        self.low = np.minimum(self.low, block.min(axis=0))
-        self.high = np.maximum(self.high, block.max(axis=0))
-
-    @property
-    def valid(self) -> np.ndarray:
-        """Cells that are complete and vary. Land stored as zeros does not."""
-        return self.low < self.high
-
-    def require_valid(self, run: Run, period: Years | None, rows: slice) -> None:
-        if not self.valid.any():
-            run.require_no_empty_step(period, rows)
-            raise InputError("every cell is constant or has missing values")
+def _require_valid(cells: CellRange, run: Run, period: Years | None, rows: slice) -> None:
+    if not cells.valid.any():
+        run.require_no_empty_step(period, rows)
+        raise InputError("every cell is constant or has missing values")
 
 
 def regridded(run: Run, grid: Grid, period: Years | None) -> xr.DataArray:
     """The field interpolated bilinearly to `grid`. A cell with an invalid corner is missing."""
     rows, operator = bilinear(run.grid, grid)
-    cells, same_cells = _CellRange(), run.grid.band(rows) == grid
+    cells, same_cells = CellRange(), run.grid.band(rows) == grid
 
-    def blocks() -> Iterator[np.ndarray]:
-        for block in run.blocks(period, rows):
-            cells.include(block)
-            yield block if same_cells else block @ operator.T
-
-    field = run.gather(blocks(), grid, period)
-    cells.require_valid(run, period, rows)
+    blocks = (b if same_cells else b @ operator.T for b in run.blocks(period, rows, cells))
+    field = run.gather(blocks, grid, period)
+    _require_valid(cells, run, period, rows)
     field.values[:, ~reachable(operator, cells.valid).reshape(grid.shape)] = np.nan
     return field
 
@@ -59,13 +39,12 @@ def reduce_to_signals(
     values, and only the few signals are deseasonalised.
     """
     rows, operator = bilinear(run.grid, grid)
-    cells = _CellRange()
+    cells = CellRange()
     # The matrix depends on the valid cells. The first block all but always shows them; if a later
     # one differs, a second pass has them right.
     while True:
         assumed, weights, sums = None, None, []
-        for block in run.blocks(period, rows):
-            cells.include(block)
+        for block in run.blocks(period, rows, cells):
             if weights is None:
                 assumed = cells.valid
                 weights = np.asarray(signal_weights(mask, grid.area, reachable(operator, assumed)))
@@ -73,7 +52,7 @@ def reduce_to_signals(
             sums.append(np.asarray(weighted_sums(block, weights)))
         if assumed is not None and np.array_equal(assumed, cells.valid):
             break
-    cells.require_valid(run, period, rows)
+    _require_valid(cells, run, period, rows)
     raw = np.concatenate(sums)
     signals = np.asarray(core.anomalies(raw, detrend=True))
     # What is left of a signal that only repeats its seasonal cycle is rounding error.

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.data.grid import bilinear
 from netcs_jax.data.masks import MaskSource, read_masks
 from netcs_jax.data.run import Run
 from netcs_jax.errors import InputError, naming
@@ -23,11 +24,16 @@ Nodes = Whole | Sequence[Any] | np.ndarray | xr.DataArray
 
 
 def reference_network(
-    references: list[Run], regions: MaskSource | None, nodes: Nodes | None, settings: dict[str, Any]
+    references: list[Run],
+    regions: MaskSource | None,
+    dropped: Sequence[Any],
+    nodes: Nodes | None,
+    settings: dict[str, Any],
 ) -> xr.Dataset:
     """All that is needed to score a member, with `settings` as its attributes."""
     network = _regions(references[0], regions, settings)
-    network.attrs |= settings
+    gone = _labelled(network["region"].values, dropped, "Region")
+    network = network.drop_sel(region=gone, other_region=gone).assign_attrs(settings)
     with naming(references[0].label):
         if not network["strength"].any():
             raise InputError(f"{NO_LINKS} and WWD is undefined")
@@ -79,6 +85,10 @@ def _regions(reference: Run, regions: MaskSource | None, settings: dict[str, Any
         grid, mask, labels = read_masks(regions)
         field = anomalies_on(grid)
         with naming(reference.label):
+            within_grid = np.diff(bilinear(reference.grid, grid)[1].indptr) > 0
+            cover = np.asarray(core.region_coverage(mask, grid.area, within_grid))
+            for label in labels[cover < settings["min_coverage"]][:1]:
+                raise InputError(f"it lacks most of region {label}, which lies outside its grid")
             return given_regions(field, mask, labels)
     grid, latitudes = reference.grid.no_finer_than(RESOLUTION), settings["latitudes"]
     return find_regions(
@@ -97,10 +107,16 @@ def _choose_nodes(strength: xr.DataArray, nodes: Nodes | None) -> np.ndarray:
         if not 2 <= count <= len(labels):
             raise InputError(f"nodes must lie between 2 and the {len(labels)} regions, not {count}")
         return labels[np.argsort(-strength.values, kind="stable")[:count]]
+    chosen = _labelled(labels, nodes, "Node")
+    if len(chosen) < 2 or len(set(chosen)) < len(chosen):
+        raise InputError(f"nodes must be two or more different regions, not {chosen.tolist()}")
+    return chosen
+
+
+def _labelled(labels: np.ndarray, wanted: Any, kind: str) -> np.ndarray:
+    """The labels that are spelled like those wanted; the command line gives numbers as text."""
     position = {str(label): at for at, label in enumerate(labels)}
-    wanted = [str(node) for node in np.asarray(nodes).tolist()]
-    if unknown := [node for node in wanted if node not in position]:
-        raise InputError(f"Node {unknown[0]} is not one of the regions: {', '.join(position)}")
-    if len(wanted) < 2 or len(set(wanted)) < len(wanted):
-        raise InputError(f"nodes must be two or more different regions, not {', '.join(wanted)}")
-    return labels[[position[node] for node in wanted]]
+    spelled = [str(label) for label in np.asarray(wanted).tolist()]
+    if unknown := [label for label in spelled if label not in position]:
+        raise InputError(f"{kind} {unknown[0]} is not one of the regions: {', '.join(position)}")
+    return labels[[position[label] for label in spelled]]

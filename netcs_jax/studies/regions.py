@@ -112,13 +112,22 @@ def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> 
     _require_size(len(field), grid)
     values = field.values.reshape(len(field), -1)
     valid = np.asarray(_valid_cells(values))
-    mask = mask & valid
+    share, mask = np.asarray(core.region_coverage(mask, grid.area, valid)), mask & valid
     for label in labels[~mask.any(axis=1)][:1]:
         raise InputError(f"region {label} holds none of its valid cells")
     signal = core.region_signals(values, mask, grid.area)
     network = core.region_network(signal, tau_max=NETWORK_LAGS, fdr=NETWORK_FDR)
     mask, valid = mask.reshape(-1, *grid.shape), valid.reshape(grid.shape)
-    return describe_regions(field, mask, valid, labels, signal, network)
+    cut = ", ".join(
+        f"{label} ({kept:.0%})" for label, kept in zip(labels, share, strict=True) if kept < 0.5
+    )
+    note = (
+        cut
+        and f"Less than half of these regions is valid in the first reference, and is used: {cut}."
+    )
+    return describe_regions(field, mask, valid, labels, signal, network).assign_attrs(
+        region_notes=note
+    )
 
 
 def describe_regions(

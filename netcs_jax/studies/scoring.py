@@ -41,11 +41,14 @@ def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarr
     mask = network["mask"].values.reshape(len(labels), -1)
     with naming(run.label):
         signals, coverage = reduce_to_signals(run, grid, mask, network.attrs["period"].tolist())
-        if coverage.min() < (least := network.attrs["min_coverage"]):
+        if (lacking := np.flatnonzero(coverage < network.attrs["min_coverage"])).size:
+            listed = " and of ".join(
+                f"region {labels[at]} near {_place(mask[at], grid)} ({coverage[at]:.0%} covered)"
+                for at in lacking
+            )
             raise InputError(
-                f"it lacks most of region {labels[coverage.argmin()]}: {coverage.min():.0%} of its "
-                f"area is covered by cells that are not missing or constant, and min_coverage is "
-                f"{least:.0%}. Leave out the run or the region, or lower min_coverage"
+                f"it lacks most of {listed}: its cells there are missing or constant. Leave out the "
+                "run, or the regions with drop_regions (--drop-regions)"
             )
         for label in labels[~signals.any(axis=0)][:1]:
             raise InputError(f"its signal in region {label} is constant")
@@ -56,6 +59,11 @@ def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarr
                 f"its signals in regions {', '.join(map(str, involved))} are collinear"
             )
     return signals, coverage
+
+
+def _place(cells: np.ndarray, grid: Grid) -> str:
+    row, column = np.divmod(np.flatnonzero(cells)[cells.sum() // 2], len(grid.lon))
+    return f"latitude {grid.lat[row]:g}, longitude {grid.lon[column]:g}"
 
 
 def score_members(members: Ensemble, network: xr.Dataset, progress: bool) -> xr.Dataset:

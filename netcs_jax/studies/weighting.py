@@ -45,18 +45,14 @@ def weigh(
             One without a target takes no weight for it, and is listed in the `notes` attribute.
         sigma: fixed widths in place of calibrated ones: one number, or for each target a number or
             one a diagnostic, as in `{"ECS": {"wwd": 0.32, "d_ace": 0.31}}`.
-        diagnostics: the columns of `distances` to use; by default all.
+        diagnostics: the columns of `distances` to use. Needed where `wwd` or `d_ace` stands
+            beside other numbers, or a column of whole numbers could be a counter.
 
     Returns `weight(target, model)`, `sigma_d(target, diagnostic)` and
     `estimate(target, weighting, statistic)`.
     """
-    members, table = read_distances(distances), read_targets(targets)
+    members, table = read_distances(distances, diagnostics), read_targets(targets)
     origins = {"distances": members.attrs["origin"], "targets": table.attrs["origin"]}
-    if diagnostics is not None:
-        chosen = list(dict.fromkeys(map(name_key, diagnostics)))
-        if not chosen or not set(chosen) <= set(members):
-            raise InputError(f"diagnostics must be among {list(members)}, not {diagnostics}")
-        members = members.loc[:, chosen]
     if both := set(members) & set(map(name_key, table)):
         raise InputError(f"{both.pop()} is both a distance and a target; choose the diagnostics")
     result = weigh_members(members, table, sigma)

@@ -1,0 +1,124 @@
+"""Every record's networks, scored against the references' and each other."""
+
+import numpy as np
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax import core
+from netcs_jax.data.grid import Grid
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies import emergent
+from netcs_jax.studies.duplicates import require_distinct
+from netcs_jax.studies.families import model_tests
+from netcs_jax.studies.modes import component_series
+from netcs_jax.studies.networks import Recipe, label_graphs, select, stacked
+from netcs_jax.studies.streaming import Record
+
+MAX_STORED_LINKS = 2**28
+_FEW_LINKS = 10
+
+
+def planned_samples(records: list[Record], recipe: Recipe, block: int) -> np.ndarray:
+    """[record, season], by the dates alone."""
+    counts = np.zeros((len(records), len(recipe.seasons)), int)
+    for index, record in enumerate(records):
+        months = record.block_months(block)
+        with naming(record.label):
+            counts[index] = recipe.samples(months >= 0, months)
+            recipe.require_like(counts[index], counts[:index])
+    return counts
+
+
+def compare_networks(
+    truths: list[Record],
+    runs: list[Record],
+    grid: Grid,
+    block: int,
+    modes: xr.Dataset,
+    recipe: Recipe,
+    seed: int,
+    progress: bool,
+) -> xr.Dataset:
+    """Every record's networks, and their scores."""
+    records, n_series = [*truths, *runs], modes.sizes["component"]
+    if (
+        size := len(records) * len(recipe.seasons) * n_series**2 * (recipe.tau_max + 1)
+    ) > MAX_STORED_LINKS:
+        raise InputError(
+            f"The networks' {size:,} possible links are past the limit of {MAX_STORED_LINKS:,}"
+        )
+    counts = np.zeros((len(records), len(recipe.seasons)), int)
+    found, glimpses, baselines = [], [], None
+    with tqdm(records, desc="Networks", unit="run", disable=not progress) as bar:
+        for index, record in enumerate(bar):
+            with naming(record.label):
+                series, months = (
+                    component_series(record, grid, block, modes),
+                    record.block_months(block),
+                )
+                present = np.isfinite(series).all(axis=(0, 2))
+                counts[index] = recipe.samples(present, months)
+                recipe.require_like(counts[index], counts[:index])
+                found.append(recipe.graphs(series, months))
+                glimpses.append(np.nan_to_num(series[0, :, :2]))
+            baselines = baselines or recipe.baselines(present, months, n_series, seed)
+    require_distinct([record.label for record in records], glimpses, len(truths))
+
+    members = stacked(found[len(truths) :])
+    names, labels = [record.name for record in runs], modes["component"].values
+    result = modes.merge(label_graphs(members, "member", "causal"), combine_attrs="override")
+    result = result.assign_coords(
+        member=names,
+        other=names,
+        member_model=("member", [str(record.run.model) for record in runs]),
+        cause=labels,
+        effect=labels,
+        lag=np.arange(recipe.tau_max + 1),
+        baseline=["Random", "Independent"],
+    )
+    result["member_source"] = "member", [record.run.origin for record in runs]
+    result["samples"] = ("member", "season"), counts[len(truths) :]
+    result["pairwise_f1"] = ("member", "other"), recipe.f1(members, members).mean(axis=2)
+    against = stacked(found[: len(truths)]) if truths else members
+    assert baselines is not None
+    result["baseline_f1"] = "baseline", recipe.f1(baselines, against).mean(axis=(1, 2))
+    return _against_references(result, truths, members, against, recipe) if truths else result
+
+
+def _against_references(
+    result: xr.Dataset,
+    truths: list[Record],
+    members: core.CausalGraph,
+    references: core.CausalGraph,
+    recipe: Recipe,
+) -> xr.Dataset:
+    result = result.merge(
+        label_graphs(references, "reference", "reference"), combine_attrs="override"
+    )
+    result.coords["reference"] = [record.name for record in truths]
+    result["reference_source"] = "reference", [record.run.origin for record in truths]
+    result["f1_by_season"] = ("member", "reference", "season"), recipe.f1(members, references)
+    result["f1"] = result["f1_by_season"].mean(("reference", "season"))
+    result["model_test_p"] = model_tests(result["f1"])
+    models = np.unique(result["member_model"].values)
+    result["model_f1"] = emergent.by_model(result["f1"], models)
+    for name, pairs in zip(
+        ("missed", "invented"), recipe.faults(members, select(references, 0)), strict=True
+    ):
+        by_member = result["causal_link"].isel(lag=0, drop=True).copy(data=pairs)
+        result[name] = emergent.by_model(by_member, models)
+    return result
+
+
+def sparsity_note(result: xr.Dataset) -> str:
+    """Two networks with few links agree or differ by chance, and two empty ones score 1."""
+    links = result["reference_link" if "reference" in result.dims else "causal_link"]
+    counts = (links & (links["cause"] != links["effect"]) & (links["lag"] > 0)).sum(
+        ("cause", "effect", "lag")
+    )
+    if (fewest := int(counts.min())) >= _FEW_LINKS:
+        return ""
+    return (
+        f"A network that others are scored against has only {fewest} lagged links, so F1 says little. "
+        "Use a longer period or a larger alpha."
+    )
