@@ -15,10 +15,12 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
 
-benchmark: $(VENV)/installed-test
+benchmark: $(VENV)/installed-test $(VENV)/installed-benchmark
 	$(BIN)/python benchmarks/pcmci.py
 	$(BIN)/python benchmarks/regions.py
 	$(BIN)/python benchmarks/constrain.py
+	$(BIN)/python benchmarks/evaluate.py
+	$(BIN)/python benchmarks/paper_network.py $(VENV)/tigramite.npz
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -9,17 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from timing import ERSST, NETCS, header, process, row
+from timing import ERSST, NETCS, READ, header, process, row
 
 import netcs_jax as ncs
 
-READ = """
-import pathlib, sys, time, xarray
-start = time.perf_counter()
-for path in pathlib.Path(sys.argv[1]).iterdir():
-    xarray.load_dataset(path)
-print(time.perf_counter() - start)
-"""
 LIBRARY = """
 import sys, time
 from netcs_jax import constrain

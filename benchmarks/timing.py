@@ -11,6 +11,14 @@ from typing import Any
 ERSST = Path(os.environ.get("NETCS_DATA", "../shared/data"), "sst/ersst_v3b_2deg_1960-2016.nc")
 NETCS = str(Path(sys.executable).with_name("netcs"))
 
+READ = """
+import pathlib, sys, time, xarray
+start = time.perf_counter()
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    xarray.load_dataset(path)
+print(time.perf_counter() - start)
+"""
+
 # Peak memory is inherited from the parent, so a small process starts the one that is measured.
 _LAUNCHER = """
 import resource, subprocess, sys

@@ -38,8 +38,8 @@ def mode_field(
 ) -> ModeField:
     """Sea-level pressure in Pa, in which each series of `process` drives one patch of the globe.
 
-    The process takes one step in three days, and `season_gains` scale its couplings in DJF, MAM, JJA
-    and SON. Each cell adds daily `noise`, relative to a patch's centre, a trend, and a seasonal
+    The process takes one step in three days, and `season_gains` scale its couplings in DJF, MAM,
+    JJA and SON. Each cell adds daily `noise`, relative to a patch's centre, a trend, and a seasonal
     cycle in its mean and its variance.
     """
     n_modes, grid = len(process.coefficients), global_grid(resolution)

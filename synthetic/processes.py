@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Seed = int | np.integer | Sequence[int]
+Seed = int | np.integer | Sequence[int | np.integer]
 _BURN_IN = 200
 _LARGEST_RADIUS = 0.95
 
@@ -32,7 +32,7 @@ class VarProcess:
         return float(np.abs(np.linalg.eigvals(companion)).max())
 
     def simulate(self, steps: int, seed: Seed = 0, gain: np.ndarray | None = None) -> np.ndarray:
-        """One realisation [time, series]. `gain[time]` scales the links between different series."""
+        """One realisation [time, series]. `gain[time]` scales the links between series."""
         n_series, _, n_lags = self.coefficients.shape
         noise = np.random.default_rng(seed).standard_normal((_BURN_IN + steps, n_series + 1))
         shared = self.noise_correlation

@@ -1,4 +1,4 @@
-"""`evaluate`: streaming, calendars, grids, control runs, precipitation, refusals and the command."""
+"""`evaluate`: streaming, calendars, grids, control runs, precipitation, refusals, command."""
 
 from functools import partial
 from pathlib import Path

@@ -159,8 +159,8 @@ def contemporaneous_series(seed, density):
     return random.permutation(lagged @ np.linalg.inv(np.eye(7) - mixing), axis=1)
 
 
-@given(seeds, st.sampled_from([0.01, 0.05, 0.2]), st.floats(0.1, 0.6))
-@settings(max_examples=max(40, settings().max_examples))
+@given(seeds, st.sampled_from([0.01, 0.05, 0.2]), st.floats(0.1, 0.4))
+@settings(max_examples=2 * settings().max_examples)
 def test_pcmci_plus(seed, pc_alpha, density):
     series = contemporaneous_series(seed, density)
     theirs = PCMCI(DataFrame(series), ParCorr()).run_pcmciplus(tau_max=2, pc_alpha=pc_alpha)

@@ -159,17 +159,20 @@ def test_the_bootstrap_is_sure_of_true_links_and_as_wide_as_their_sampling_error
     assert_allclose(eager.high, spread.high, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_gaussian_process_equals_scikit_learn_and_skill_is_left_out():
     random = np.random.default_rng(0)
     x, at = random.random(20), np.linspace(0, 1, 60)
     y = 12 * (x - 0.5) ** 2 + random.normal(0, 0.3, 20)
     ours = core.emergent_relation(x, y, at)
-    kernel = kernels.ConstantKernel() * kernels.RBF(0.3) + kernels.WhiteKernel(0.1)
-    mean, spread = (
-        GaussianProcessRegressor(kernel, normalize_y=True)
-        .fit(x[:, None], y)
-        .predict(at[:, None], True)
+    lengths = 0.3 * x.std(), 30 * x.std()
+    kernel = kernels.ConstantKernel(1, (1e-4, 900)) * kernels.RBF(
+        0.3, lengths
+    ) + kernels.WhiteKernel(0.1, (9e-4, 9))
+    peer = GaussianProcessRegressor(
+        kernel, normalize_y=True, n_restarts_optimizer=8, random_state=0
     )
+    mean, spread = peer.fit(x[:, None], y).predict(at[:, None], return_std=True)
     assert_allclose(ours.curves[0], mean, atol=1e-3)
     assert_allclose(ours.spread, spread, atol=1e-3)
     assert ours.constrained

@@ -127,7 +127,7 @@ def project(
 ) -> Float[Array, "time component"]:
     """The series of `field` in the given modes: field @ loadings if those are orthonormal.
 
-    A cell with a gap is left out at all times and the modes are fitted to the rest by least squares,
+    A cell with a gap is always left out. The modes are fitted to the rest by least squares,
     so it never counts as zero. Steps that are wholly missing are NaN, and so is everything if the
     remaining cells cannot tell the modes apart. Linear in `field`.
     """

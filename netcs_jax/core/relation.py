@@ -15,7 +15,7 @@ MIN_RELATION_MODELS = 8
 MAX_RELATION_MODELS = 300
 # Amplitude, length scale and noise, in standard deviations of y, x and y.
 _LOWEST, _HIGHEST = (0.01, 0.3, 0.03), (30.0, 30.0, 3.0)
-_STARTS = ((1.0, 0.6, 0.3), (1.0, 1.5, 0.5), (3.0, 4.0, 0.5), (0.1, 2.0, 1.0))
+_STARTS = ((1.0, 0.4, 0.15), (1.0, 0.7, 0.5), (1.0, 1.5, 0.5), (3.0, 4.0, 0.5), (0.1, 2.0, 1.0))
 
 
 class Relation(Result):
@@ -26,7 +26,7 @@ class Relation(Result):
     spread: Float[Array, "*batch point"]
     """The Gaussian process's predictive standard deviation there, noise included."""
     skill: Float[Array, "*batch fit"]
-    """1 − squared error over that of the others' mean, with each model left out of the whole fit."""
+    """1 − squared error over that of the others' mean, with each model left out of its fit."""
     p_value: Float[Array, "*batch fit"]
     """Of a one-sided paired t-test that those errors are smaller than the mean's."""
     constrained: Bool[Array, "*batch"]
@@ -43,7 +43,7 @@ def emergent_relation(
 ) -> Relation:
     """Fit y(x) by a Gaussian process with an RBF kernel and white noise, a line and a parabola.
 
-    The kernel maximises the marginal likelihood, from four starts (Nowack et al. 2020). Models with
+    The kernel maximises the marginal likelihood, from five starts (Nowack et al. 2020). Models with
     a NaN y take no part; a NaN x fails. At least eight are needed. The kernel's parameters carry no
     gradient.
     """
@@ -96,10 +96,12 @@ def _fit(x: Array, y: Array, used: Array, at: Array) -> tuple[Array, Array, Arra
     (x_mean, x_scale), (y_mean, y_scale) = standardise(x), standardise(y)
     x, at = (x - x_mean) * x_scale, (at - x_mean) * x_scale
     y = jnp.where(used, (y - y_mean) * y_scale, 0)
-    lowest, highest = jnp.log(jnp.array(_LOWEST)), jnp.log(jnp.array(_HIGHEST))
+    lowest, highest = jnp.log(jnp.array([_LOWEST, _HIGHEST]))
+    middle, reach = (highest + lowest) / 2, (highest - lowest) / 2
 
     def process(free: Array, x: Array) -> tuple[GaussianProcess, Array]:
-        amplitude, length, noise = jnp.exp(lowest + (highest - lowest) * jax.nn.sigmoid(free))
+        # A sine keeps them in bounds and, unlike a sigmoid, has no flat tail to get stuck on.
+        amplitude, length, noise = jnp.exp(middle + reach * jnp.sin(free))
         # A point with all but infinite noise says nothing, which keeps the shapes fixed.
         diagonal = jnp.where(used, noise**2, 1e12)
         return GaussianProcess(amplitude**2 * kernels.ExpSquared(length), x, diag=diagonal), noise
@@ -113,9 +115,7 @@ def _fit(x: Array, y: Array, used: Array, at: Array) -> tuple[Array, Array, Arra
         free = optimistix.minimise(misfit, solver, start, data, max_steps=200, throw=False).value
         return free, misfit(free, data)
 
-    starts = jax.scipy.special.logit(
-        (jnp.log(jnp.array(_STARTS)) - lowest[None]) / (highest - lowest)[None]
-    )
+    starts = jnp.arcsin((jnp.log(jnp.array(_STARTS)) - middle[None]) / reach[None])
     # tinygp and optimistix rely on JAX's default promotion rules.
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         optima, misfits = jax.lax.map(climb, starts)

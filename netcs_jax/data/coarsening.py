@@ -24,7 +24,7 @@ def blocks_on(run: Run, grid: Grid, period: Years | None) -> Iterator[np.ndarray
         # Land is what is never present in the first block with data. A gap in any other cell makes
         # its mean missing: a mean over a changing set of cells would jump.
         if operator is None and (seen := np.isfinite(block).any(axis=0)).any():
-            operator = area_means(run.grid, grid, seen)
+            operator = area_means(run.grid, grid, np.asarray(seen))
         yield (
             np.full((len(block), len(grid.area)), np.nan)
             if operator is None

@@ -135,7 +135,9 @@ def _members(found: list[Labelled], key: str | None) -> list[Run]:
                 f"{x.experiment} in {x.part.origin}" for x in (starts[model], start)
             )
             raise InputError(f"The members of {model} are from different experiments: {both}")
-    return [Run.join(*key, [each.part for each in group]) for key, group in groups.items()]
+    return [
+        Run.join(name, model, [x.part for x in group]) for (name, model), group in groups.items()
+    ]
 
 
 def open_references(source: Source, variable: str | None) -> list[Run]:

@@ -98,7 +98,8 @@ def _chosen_diagnostics(numbers: pd.DataFrame, wanted: Sequence[str] | None) -> 
     counters = [column for column in others if (numbers[column] % 1 == 0).all()]
     for column in (others if others != columns else counters if len(columns) > 1 else [])[:1]:
         raise InputError(
-            f"is the column {column!r} a distance? Name the diagnostics to use, out of {', '.join(columns)}"
+            f"is the column {column!r} a distance? Name the diagnostics to use, out of "
+            f"{', '.join(columns)}"
         )
     return columns
 

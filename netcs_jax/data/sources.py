@@ -57,7 +57,7 @@ def describe(source: Any) -> str | None:
     if isinstance(source, list | tuple):
         return ", ".join(dict.fromkeys(str(describe(item)) for item in source))
     if source is None or isinstance(source, str | os.PathLike):
-        return source and str(source)
+        return None if source is None else str(source)
     return getattr(source, "encoding", {}).get("source", "in memory")
 
 

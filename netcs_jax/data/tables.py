@@ -54,7 +54,8 @@ def read_table(source: TableSource, label_columns: tuple[str, ...] = ()) -> Tabl
         found = (header for rows in readings for header in islice(_headers(rows), 1))
         if (first := next(found, None)) is None:
             raise InputError(
-                "found no header with a column named 'model', above rows that hold at least one number"
+                "found no header with a column named 'model', above rows that hold at least "
+                "one number"
             )
         if origin.lower().endswith(_WORKBOOKS) and next(found, None):
             raise InputError("several of its sheets hold a table; read the right one with pandas")

@@ -19,6 +19,7 @@ from netcs_jax.report.style import (
     styled,
     target_label,
 )
+from netcs_jax.report.text import left_out_skill
 
 _WITH_REFERENCE = "evaluate with a reference"
 
@@ -159,8 +160,7 @@ def plot_relation(result: xr.Dataset) -> Figure:
             )
         if "truth" in one:
             ax.plot(x[-1], float(one["truth"]), "*", ms=9, color=TRUTH, zorder=5, label="truth")
-        verdict = "constraint" if one["constrained"] else "no constraint"
-        title = f"{verdict.capitalize()}: left-out skill {round(100 * float(one['relation_skill'][0]))} %"
+        title = f"{'Constraint' if one['constrained'] else 'No constraint'}: {left_out_skill(one)}"
         ax.set(xlabel="F1", ylabel=target_label(target), title=title)
     entries = {
         label: handle

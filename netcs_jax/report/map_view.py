@@ -113,7 +113,7 @@ def cut_longitudes(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def draw_links(view: MapView, centres: list, strength: np.ndarray, most: int, meaning: str) -> None:
-    """Arrows for the `most` pairs of largest `strength[cause, effect, lag]`, each at its peak lag."""
+    """Arrows for the `most` pairs of largest `strength[cause, effect, lag]`, at their peak lag."""
     strength = strength * ~np.eye(len(centres), dtype=bool)[:, :, None]
     lag = np.abs(strength).argmax(axis=2)
     peak = np.take_along_axis(strength, lag[:, :, None], axis=2)[:, :, 0]

@@ -49,19 +49,22 @@ def _evaluation_facts(result: xr.Dataset) -> list[str]:
     lines = [
         f"{result.sizes['member']} members of {models} models{against}, {years}.",
         f"Networks of {result.sizes['component']} components from {settings['loadings_from']}, in "
-        f"{settings['block']}-{settings['time_step']} means, {', '.join(map(season_name, result['season'].values))}, with "
+        f"{settings['block']}-{settings['time_step']} means, "
+        f"{', '.join(map(season_name, result['season'].values))}, with "
         f"{int(result['samples'].min())} samples or more.",
     ]
     if "has_sibling" in result and result["has_sibling"].any() and models > 1:
         lines.append(
             f"F1 is {float(result['within_model_f1']):.2f} within models and "
             f"{float(result['between_model_f1']):.2f} between. The nearest member is a sibling for "
-            f"{int(result['nearest_is_sibling'].sum())} of the {int(result['has_sibling'].sum())} that have one."
+            f"{int(result['nearest_is_sibling'].sum())} of the "
+            f"{int(result['has_sibling'].sum())} that have one."
         )
     if "model_test_p" in result and result["model_test_p"].notnull().all():
         kruskal, anova = result["model_test_p"].values
         lines.append(
-            f"That all models are equally near the reference has p = {kruskal:.2g} (Kruskal–Wallis) and {anova:.2g} (ANOVA)."
+            f"That all models are equally near the reference has p = {kruskal:.2g} "
+            f"(Kruskal–Wallis) and {anova:.2g} (ANOVA)."
         )
     return lines
 
@@ -84,7 +87,7 @@ def verdicts(result: xr.Dataset) -> list[str]:
         lines.append(f"Correlation of F1 with precipitation skill: {listed}.")
     for target in result["target"].values if "constraint" in result else ():
         one = result.sel(target=target)
-        skill = f"left-out skill {round(100 * float(one['relation_skill'][0]))} %, p = {float(one['relation_p'][0]):.2g}"
+        skill = f"{left_out_skill(one)}, p = {float(one['relation_p'][0]):.2g}"
         found = (
             f"{_range(one['constraint'])} at the best model's F1"
             if one["constrained"]
@@ -97,6 +100,11 @@ def verdicts(result: xr.Dataset) -> list[str]:
             f"{target}: {found} ({skill}). All models: {_range(one['unconstrained'])}.{truth}"
         )
     return lines
+
+
+def left_out_skill(result: xr.Dataset) -> str:
+    """That of the Gaussian process, for a result of one target."""
+    return f"left-out skill {round(100 * float(result['relation_skill'][0]))} %"
 
 
 def _range(statistics: xr.DataArray) -> str:

@@ -56,7 +56,7 @@ def compare_networks(
                     component_series(record, grid, block, modes),
                     record.block_months(block),
                 )
-                present = np.isfinite(series).all(axis=(0, 2))
+                present = np.isfinite(series.sum(axis=(0, 2)))
                 counts[index] = recipe.samples(present, months)
                 recipe.require_like(counts[index], counts[:index])
                 found.append(recipe.graphs(series, months))
@@ -119,6 +119,7 @@ def sparsity_note(result: xr.Dataset) -> str:
     if (fewest := int(counts.min())) >= _FEW_LINKS:
         return ""
     return (
-        f"A network that others are scored against has only {fewest} lagged links, so F1 says little. "
+        f"A network that others are scored against has only {fewest} lagged links, so F1 says "
+        "little. "
         "Use a longer period or a larger alpha."
     )

@@ -125,7 +125,8 @@ def score(
     for run in members:
         if run.variable and run.variable != earlier.attrs.get("variable", run.variable):
             raise InputError(
-                f"{run.label} holds {run.variable}, but the result is of {earlier.attrs['variable']}"
+                f"{run.label} holds {run.variable}, but the result is of "
+                f"{earlier.attrs['variable']}"
             )
     for name in sorted(set(members.names) & set(earlier["member"].values))[:1]:
         raise InputError(f"The same member is given twice: {name} is in the result already")

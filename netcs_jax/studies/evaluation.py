@@ -54,7 +54,7 @@ def evaluate(
     change: Sequence[Years] = ((1860, 1910), (2050, 2100)),
     progress: bool = False,
 ) -> xr.Dataset:
-    """Compare the causal networks of members with the references' and each other (Nowack et al. 2020).
+    """Compare members' causal networks with the references' and each other (Nowack et al. 2020).
 
     Args:
         ensemble: daily or monthly fields, such as sea-level pressure; see `open_ensemble`.
@@ -86,7 +86,7 @@ def evaluate(
     observed = [] if references is None else open_references(references, variable)
     members = open_ensemble(ensemble, variable, progress=progress)
     truths, runs = choose_records(
-        observed, list(members), period, segment_years and int(segment_years)
+        observed, list(members), period, None if segment_years is None else int(segment_years)
     )
     first, models = [*truths, *runs][0], np.unique(members.models)
     daily = first.timeline.daily
@@ -96,7 +96,7 @@ def evaluate(
             (("DJF", "MAM", "JJA", "SON") if daily else "all") if seasons is None else seasons
         ),
         tau_max=int((10 if daily else 3) if tau_max is None else tau_max),
-        pc_alpha=tuple(np.atleast_1d(pc_alpha).astype(float).tolist()),
+        pc_alpha=tuple(np.array(pc_alpha, float, ndmin=1).tolist()),
         alpha=float(alpha),
         fdr=fdr,
         tolerance=int(tolerance),
@@ -148,7 +148,7 @@ def evaluate(
         precipitation=describe(precipitation),
         precipitation_reference=describe(precipitation_reference),
         land=describe(land),
-        change=None if land is None else np.ravel(change),
+        change=None if land is None else np.array(change).ravel(),
         notes="\n".join(filter(None, notes)),
     )
     return result

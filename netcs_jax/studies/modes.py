@@ -1,4 +1,4 @@
-"""The nodes of causal evaluation: each season's rotated modes, and every record's series in them."""
+"""The nodes of an evaluation: each season's rotated modes, and every record's series in them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ import xarray as xr
 from netcs_jax import core
 from netcs_jax.data.grid import Grid
 from netcs_jax.errors import InputError
-from netcs_jax.studies.edge import require_ok
+from netcs_jax.studies.edge import Whole, require_ok
 from netcs_jax.studies.streaming import Record, anomaly_blocks
 
 DEFAULT_ROTATED, DEFAULT_KEPT = 100, 50
@@ -23,8 +23,8 @@ def find_modes(
     grid: Grid,
     block: int,
     seasons: dict[str, list[int]],
-    components: int | Sequence[Any] | None,
-    rotated: int | None,
+    components: Whole | Sequence[Any] | None,
+    rotated: Whole | None,
     most_by_default: int,
 ) -> xr.Dataset:
     """`loadings(season, component, lat, lon)`, by PCA and varimax of the record's anomalies."""
@@ -41,10 +41,10 @@ def find_modes(
         [chunk.astype(np.float32) for chunk in anomaly_blocks(record, grid, block)]
     )
     kept = None if components is None else _indices(components)
-    needed = max(rotated or 0, 0 if kept is None else int(kept.max()) + 1)
+    needed = max(int(rotated or 0), 0 if kept is None else int(kept.max()) + 1)
     if rotated is not None and not 2 <= needed <= rotated:
         raise InputError(f"rotated must be at least 2 and hold every component, not {rotated}")
-    size = min(rotated or max(DEFAULT_ROTATED, needed), longest, n_cells)
+    size = min(int(rotated or max(DEFAULT_ROTATED, needed)), longest, n_cells)
 
     found = []
     for name, chosen in rows.items():
@@ -53,7 +53,8 @@ def find_modes(
         require_ok(found[-1].status, f"PCA and varimax in season {name}")
         if found[-1].count < max(needed, 2):
             raise InputError(
-                f"{max(needed, 2)} components are more than the data's rank, which is {found[-1].count} in season {name}"
+                f"{max(needed, 2)} components are more than the data's rank, which is "
+                f"{found[-1].count} in season {name}"
             )
     if kept is None:
         kept = np.arange(min(DEFAULT_KEPT, most_by_default, *(int(each.count) for each in found)))
@@ -75,8 +76,8 @@ def find_modes(
     )
 
 
-def _indices(components: int | Sequence[Any]) -> np.ndarray:
-    kept = np.arange(components) if np.isscalar(components) else np.array(components)  # pyright: ignore
+def _indices(components: Whole | Sequence[Any]) -> np.ndarray:
+    kept = np.array(components) if isinstance(components, Sequence) else np.arange(components)
     if len(kept) < 2 or kept.dtype.kind != "i" or kept.min() < 0 or len(set(kept)) < len(kept):
         raise InputError(
             f"components must be a number from 2, or distinct indices from 0, not {components}"
@@ -96,7 +97,8 @@ def component_series(record: Record, grid: Grid, block: int, modes: xr.Dataset) 
         season, component = np.unravel_index(cover.argmin(), cover.shape)
         raise InputError(
             f"it lacks most of component {modes['component'].values[component]} in season "
-            f"{modes['season'].values[season]}: its valid cells hold {cover.min():.0%} of the squared loadings"
+            f"{modes['season'].values[season]}: its valid cells hold {cover.min():.0%} of the "
+            "squared loadings"
         )
     return np.concatenate(series, axis=1)[:, : record.n_blocks(block)]
 

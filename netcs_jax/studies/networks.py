@@ -41,8 +41,10 @@ class Recipe:
         )
         if counts.min() < MIN_SAMPLES:
             raise InputError(
-                f"too few samples in season {list(self.seasons)[counts.argmin()]}: {counts.min()} have "
-                f"the {window} steps before them that tau_max={self.tau_max} asks for, and {MIN_SAMPLES} are needed"
+                f"too few samples in season {list(self.seasons)[counts.argmin()]}: "
+                f"{counts.min()} have "
+                f"the {window} steps before them that tau_max={self.tau_max} asks for, and "
+                f"{MIN_SAMPLES} are needed"
             )
         return counts
 
@@ -52,8 +54,10 @@ class Recipe:
         if apart.max(initial=0) > _SAMPLE_TOLERANCE:
             other, season = np.unravel_index(apart.argmax(), apart.shape)
             raise InputError(
-                f"it is of unequal length: {counts[season]} samples in season {list(self.seasons)[season]} "
-                f"against {others[other, season]} in another run, more than {_SAMPLE_TOLERANCE:.0%} apart. "
+                f"it is of unequal length: {counts[season]} samples in season "
+                f"{list(self.seasons)[season]} "
+                f"against {others[other, season]} in another run, more than "
+                f"{_SAMPLE_TOLERANCE:.0%} apart. "
                 "A longer record finds more links; choose a period without gaps"
             )
 
@@ -89,7 +93,7 @@ class Recipe:
         )
 
     def faults(self, members: core.CausalGraph, reference: core.CausalGraph) -> np.ndarray:
-        """[missed or invented, member, season, cause, effect]: pairs with such a link at any lag."""
+        """[missed or invented, member, season, cause, effect]: pairs with such a link."""
         return np.array(_faults(members, reference, self.tolerance, self.rule))
 
 

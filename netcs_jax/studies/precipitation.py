@@ -60,7 +60,7 @@ def precipitation_skill(
     """Taylor's S(member, area) of mean precipitation, over the cells that the reference has.
 
     `regions` maps names to (south, north, west, east). By default they are the globe and those
-    continents that the reference covers. Fields are compared on its grid, or at 2.5° if it is finer.
+    continents that the reference covers. Fields are compared on its grid, or at 2.5° if finer.
     """
     members, observed = open_ensemble(ensemble, "pr"), open_run(reference)
     grid = observed.grid.no_finer_than(RESOLUTION)

@@ -1,4 +1,4 @@
-"""Which years of which runs are compared. A longer record finds more links, so lengths must agree."""
+"""Which years of which runs are compared. A longer record finds more links, so all are equal."""
 
 from netcs_jax.data.months import Years
 from netcs_jax.data.run import Run
@@ -21,7 +21,8 @@ def choose_records(
         period = _whole_years(first)[0], _whole_years(last)[1]
         if period[0] > period[1]:
             raise InputError(
-                f"{first.label} and {last.label} share no whole year; for control runs, pass segment_years"
+                f"{first.label} and {last.label} share no whole year; for control runs, pass "
+                "segment_years"
             )
     spans = [_span(run, period) for run in runs]
     length = spans[0][1] - spans[0][0] + 1 if segment_years is None else segment_years

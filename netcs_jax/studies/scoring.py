@@ -47,7 +47,8 @@ def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarr
                 for at in lacking
             )
             raise InputError(
-                f"it lacks most of {listed}: its cells there are missing or constant. Leave out the "
+                f"it lacks most of {listed}: its cells there are missing or constant. Leave out "
+                "the "
                 "run, or the regions with drop_regions (--drop-regions)"
             )
         for label in labels[~signals.any(axis=0)][:1]:

@@ -1,5 +1,6 @@
 """PCMCI+: lagged links, and lag-0 links with their direction (Runge 2020)."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -98,7 +99,7 @@ def _search_one(conditions: Conditions, alpha: Array, n_lags: int, capacity: int
         conditions.status,
     )
 
-    def either_way(values: Array, combine: jnp.ufunc) -> Array:
+    def either_way(values: Array, combine: Callable) -> Array:
         return values.at[:n_series].set(
             combine(values[:n_series], values[:n_series].swapaxes(0, 1))
         )
