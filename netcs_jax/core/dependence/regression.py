@@ -39,15 +39,15 @@ def _inverse_cholesky(matrix: Array, count: Array) -> Array:
     slots = jnp.arange(len(matrix))
     rows, columns = slots[:, None], slots[None, :]
 
-    def eliminate(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        # Carrying the pivot's row and column lets the update work in place.
-        work, row, column = state
-        multiple = jnp.where((slots > k) & (slots < count), column / row[k], 0)[:, None]
-        work = jnp.where((columns == k) & (rows > k), -multiple, work - multiple * row[None, :])
-        return work, work[k + 1], work[:, k + 1]
+    def eliminate(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Carrying the pivot's row, which mirrors its column below, lets the update work in place.
+        work, row = state
+        multiple = jnp.where((slots > k) & (slots < count), row / row[k], 0)
+        # Adding 1 to the pivot leaves −multiple in its column, where L⁻¹ builds up.
+        work -= jnp.outer(multiple, row + (slots == k).astype(row.dtype))
+        return work, work[k + 1]
 
-    start = matrix, matrix[0], matrix[:, 0]
-    work, _, _ = jax.lax.fori_loop(0, ensemble_max(count) - 1, eliminate, start)
+    work, _ = jax.lax.fori_loop(0, ensemble_max(count) - 1, eliminate, (matrix, matrix[0]))
     unit = jnp.where(columns < rows, work, (columns == rows).astype(work.dtype))
     return unit * inverse_root(jnp.diagonal(work), slots < count)[:, None]
 

@@ -127,14 +127,14 @@ def _remaining(strength: Array) -> Array:
 def _sweeps(critical: Array, df: Array, test: Callable, until: int, state: _State) -> _State:
     """Test with q = 0, 1, … conditions until no target has more than q, or `until`, candidates."""
 
-    def unfinished(state: _State) -> Array:
+    def unfinished(room: int, state: _State) -> Array:
         q, strength, status = state
         most = jnp.where(status == Status.OK.value, _remaining(strength).max(), 0)
-        return (ensemble_max(most) > jnp.maximum(q, until)) & (q < len(df))
+        return (ensemble_max(most) > jnp.maximum(q, until)) & (q < room)
 
-    def sweep(state: _State) -> _State:
+    def sweep(room: int, state: _State) -> _State:
         q, strength, status = state
-        r, sound = test(q, _strongest(strength, q + 1, len(df)))
+        r, sound = test(q, _strongest(strength, q + 1, room))
         tested = (_remaining(strength) > q)[:, None] & (strength > _DROPPED)
         updated = jnp.where(r >= critical[q], jnp.minimum(strength, r), _DROPPED)
         status = first_failure(
@@ -144,7 +144,11 @@ def _sweeps(critical: Array, df: Array, test: Callable, until: int, state: _Stat
         )
         return q + 1, jnp.where(tested, updated, strength), status
 
-    return jax.lax.while_loop(unfinished, sweep, state)
+    # A sweep costs the square of its room, so the early ones of a long search take less.
+    early = len(df) // (3 if until else 2)
+    for room in (early, len(df)) if len(df) > 40 else (len(df),):
+        state = jax.lax.while_loop(partial(unfinished, room), partial(sweep, room), state)
+    return state
 
 
 def _strongest(strength: Array, count: Array, capacity: int) -> Array:
