@@ -30,7 +30,7 @@ def test_blocks_of_time_give_the_anomalies_of_the_whole_field(member, monkeypatc
     monkeypatch.setattr(streaming, "CHUNK_VALUES", 192 * 500)
     monkeypatch.setattr(run, "BLOCK_VALUES", 192 * 333)
     field = member.drop_isel(time=range(700, 1400)).copy()
-    field[2000, 0, 0], field[:, 1, 1], field[3000] = np.nan, 0, np.nan
+    field[2000:2100, 0, 0], field[:, 1, 1], field[3000] = np.nan, 0, np.nan
     opened = open_run(field)
     streamed = np.concatenate(
         list(streaming.anomaly_blocks(streaming.Record("", opened, (2003, 2014)), opened.grid, 3))
@@ -144,6 +144,8 @@ def test_control_runs_are_cut_into_equal_segments_and_need_no_reference(families
         (lambda f: f.drop_isel(time=range(700, 1400)), {}, "culprit.*unequal length"),
         (lambda f: f.where(f.time.dt.year != 2008), {}, "culprit.*unequal length"),
         (lambda f: f[365:], {"period": (2003, 2014)}, "culprit.*does not cover"),
+        (lambda f: f.rename("tas"), {}, "different variables"),
+        (lambda f: f.where(f.time != f.time[1100], 0), {}, "culprit.*impossible values"),
         (lambda f: f * np.nan, {}, "culprit.*all of its values are missing"),
         (lambda f: f.where(f.lon > 90), {}, "culprit.*lacks most of component"),
         (lambda f: f, {"seasons": "F", "period": (2003, 2006)}, "too few samples in season F"),
@@ -155,6 +157,42 @@ def test_control_runs_are_cut_into_equal_segments_and_need_no_reference(families
 def test_bad_input(families, member, spoil, options, cause):
     with pytest.raises(ncs.InputError, match=cause):
         evaluate({"culprit": spoil(member)}, families.reference(), **options)
+
+
+@pytest.mark.parametrize("fill", [np.nan, -999])
+def test_a_partly_missing_day_is_a_gap_and_costs_no_cells(families, member, fill):
+    holed = families.reference().copy()
+    holed[1100, :4] = fill
+    found, expected = (
+        evaluate([member], field, seasons="DJF") for field in (holed, holed.drop_isel(time=1100))
+    )
+    assert found.valid.all()
+    assert_allclose(found.reference_value, expected.reference_value, atol=1e-6)
+
+
+def test_families_with_one_member_a_model():
+    names, pair = list("abcdef"), np.arange(6) // 2
+    matrix = np.where(pair[:, None] == pair, 0.6, 0.35)
+    coords = {"member": names, "other": names, "member_model": ("member", names)}
+    family = ncs.fingerprints(xr.DataArray(matrix, coords, ("member", "other"))).family.values
+    assert_array_equal(family[:, None] == family, pair[:, None] == pair)
+
+
+def test_precipitation_with_absent_days_several_fields_or_mixed_scenarios(families):
+    field, before, after = families.precipitation("Family2-B"), *families.change
+    monthly = field * (1 + field.time.dt.month % 4)
+    daily = monthly.reindex(time=xr.date_range("2003", "2034-12-31"), method="ffill").assign_attrs(
+        field.attrs
+    )
+    gappy = daily.sel(
+        time=(daily.time.dt.day < 11) | (daily.time.dt.month > 2) | (daily.time.dt.year < 2015)
+    )
+    change = partial(ncs.precipitation_change, land=families.land, before=before, after=after)
+    assert_allclose(change(gappy), change(daily))
+    with pytest.raises(ncs.InputError, match="different scenarios"):
+        change({name: field.assign_attrs(experiment_id=name) for name in ("ssp126", "ssp585")})
+    gauges = xr.Dataset({"pre": field, "stn": field * 0})
+    assert ncs.precipitation_skill(field, gauges, period=before)[0, 0] == pytest.approx(1)
 
 
 def test_the_reference_among_the_members(families):

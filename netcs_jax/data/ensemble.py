@@ -64,9 +64,9 @@ def open_field(
     return field
 
 
-def open_run(source: Source, variable: str | None = None) -> Run:
-    """The one lazy field in `source`."""
-    return _one_run(parts_of(source, variable))
+def open_run(source: Source, variable: str | None = None, *, or_only_field: bool = False) -> Run:
+    """The one lazy field in `source`; see `parts_of`."""
+    return _one_run(parts_of(source, variable, or_only_field=or_only_field))
 
 
 def _one_run(found: list[Labelled], name: str = "") -> Run:
@@ -129,11 +129,9 @@ def _members(found: list[Labelled], key: str | None) -> list[Run]:
         groups[name, model].append(each)
     starts = {}
     for (_, model), group in groups.items():
-        start = min(group, key=lambda each: each.part.months.min())
+        start = min((each.part for each in group), key=lambda part: part.months.min())
         if start.experiment and starts.setdefault(model, start).experiment != start.experiment:
-            both = " and ".join(
-                f"{x.experiment} in {x.part.origin}" for x in (starts[model], start)
-            )
+            both = " and ".join(f"{x.experiment} in {x.origin}" for x in (starts[model], start))
             raise InputError(f"The members of {model} are from different experiments: {both}")
     return [
         Run.join(name, model, [x.part for x in group]) for (name, model), group in groups.items()

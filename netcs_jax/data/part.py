@@ -9,7 +9,7 @@ import xarray as xr
 
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import month_numbers
-from netcs_jax.data.values import plausible_range, without_fill_values
+from netcs_jax.data.values import cmip_name, plausible_range, without_fill_values
 from netcs_jax.errors import InputError
 
 _AXIS_NAMES = {"latitude": {"lat", "latitude", "lats"}, "longitude": {"lon", "longitude", "lons"}}
@@ -32,6 +32,7 @@ class Part:
     time: np.ndarray
     months: np.ndarray
     close: Callable[[], None]
+    experiment: str | None = None
 
     def read(self, steps: np.ndarray, rows: slice) -> np.ndarray:
         """The values [time, lat, lon] at these steps and grid rows, with NaN for missing."""
@@ -54,7 +55,7 @@ def choose_variable(dataset: xr.Dataset, variable: str | None) -> xr.DataArray:
     if variable is not None:
         if variable in dataset.data_vars:
             return dataset[variable]
-        found = [name for name in dataset.data_vars if str(name).lower() == variable.lower()]
+        found = [name for name in dataset.data_vars if cmip_name(name) == cmip_name(variable)]
     else:
         found = [
             name

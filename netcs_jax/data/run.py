@@ -12,13 +12,13 @@ from netcs_jax.data.months import Years, month_name, not_covering, require_month
 from netcs_jax.data.part import Part
 from netcs_jax.data.sources import IN_MEMORY
 from netcs_jax.data.timeline import Timeline, is_daily
-from netcs_jax.data.values import CellRange, anomaly_units, is_temperature
+from netcs_jax.data.values import CellRange, anomaly_units, cmip_name, widest_swing
 from netcs_jax.errors import InputError, naming
 
 BLOCK_VALUES = 2**21
 MAX_BLOCK_VALUES = 2**25
 MAX_LOADED_VALUES = 2**30
-_CMIP_VARIABLES = ("tos", "tas", "ts", "psl", "pr", "zg")
+CMIP_VARIABLES = ("tos", "tas", "ts", "psl", "pr", "zg")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,9 +66,8 @@ class Run:
     @property
     def variable(self) -> str | None:
         """The field's CMIP name; None for an array in memory with a name of the user's own."""
-        name = str(self.parts[0].data.name).lower()
-        name = {"sst": "tos", "slp": "psl", "msl": "psl"}.get(name, name)
-        return name if self.parts[0].origin != IN_MEMORY or name in _CMIP_VARIABLES else None
+        name = cmip_name(self.parts[0].data.name)
+        return name if self.parts[0].origin != IN_MEMORY or name in CMIP_VARIABLES else None
 
     @property
     def units(self) -> str:
@@ -112,7 +111,7 @@ class Run:
             try:
                 for start in range(0, len(steps), most):
                     block = part.read(steps[start : start + most], rows).reshape(-1, n_cells)
-                    cells.include(block, is_temperature(part.data))
+                    cells.include(block, widest_swing(part.data))
                     yield block
             finally:
                 # An open file keeps its chunk cache, which would add up over an ensemble.

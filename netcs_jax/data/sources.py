@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from xarray.backends import NetCDF4DataStore
 
 from netcs_jax.data.part import Part, choose_variable, recognise
+from netcs_jax.data.values import cmip_name
 from netcs_jax.errors import InputError, naming
 
 Source = str | os.PathLike | xr.Dataset | xr.DataArray | Sequence[Any] | Mapping[str, Any]
@@ -37,7 +38,6 @@ class Labelled:
     path: Path | None
     model: str | None
     variant: str | None
-    experiment: str | None
 
 
 def entries(source: Source) -> list[Path | xr.Dataset | xr.DataArray]:
@@ -93,7 +93,7 @@ def parts_of(
 
 def _holds_other(entry: Path | xr.Dataset | xr.DataArray, variable: str) -> bool:
     match = _CMIP_NAME.match(entry.stem) if isinstance(entry, Path) else None
-    return match is not None and match["variable"].lower() != variable.lower()
+    return match is not None and cmip_name(match["variable"]) != cmip_name(variable)
 
 
 def open_netcdf(path: str | os.PathLike) -> tuple[xr.Dataset, Callable[[], None]]:
@@ -135,8 +135,8 @@ def _open(
         dataset, close = entry, _leave_open
     origin = str(path or IN_MEMORY)
     with naming(origin):
-        held = {str(name).lower() for name in dataset.data_vars}
-        lacking = or_only_field and str(variable).lower() not in held
+        held = set(map(cmip_name, dataset.data_vars))
+        lacking = or_only_field and cmip_name(variable) not in held
         data = choose_variable(dataset, None if lacking else variable)
         named = _CMIP_NAME.match(path.stem) if path else None
         for run in _runs(data):
@@ -150,7 +150,8 @@ def _open(
             variant = (named and named["variant"]) if variant is None else variant
             experiment = facts.get("experiment_id") or (named and named["experiment"])
             part = recognise(origin, dataset, run, close)
-            yield Labelled(part, path, *map(_text, (model, variant, experiment)))
+            part = replace(part, experiment=_text(experiment))
+            yield Labelled(part, path, _text(model), _text(variant))
     close()
 
 

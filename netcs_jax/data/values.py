@@ -12,7 +12,11 @@ _TEMPERATURE_NAMES = {"sst", "tos", "ts", "tas"}
 _TEMPERATURE_RANGE = (-95.0, 400.0)
 _ANY_RANGE = (-1e19, 1e19)
 _MOST_FILL_VALUES = 4
-_WIDEST_SWING = 150.0
+_WIDEST_SWING = {"k": 150.0, "pa": 30_000.0, "hpa": 300.0, "mb": 300.0, "mbar": 300.0}
+_SENTINELS = (-999, -9999, -99999, -32767, -32768)
+_CMIP_NAMES = {"sst": "tos", "slp": "psl", "msl": "psl"} | dict.fromkeys(
+    ("pre", "precip", "precipitation", "tp"), "pr"
+)
 
 
 def anomaly_units(field: xr.DataArray) -> str:
@@ -20,6 +24,17 @@ def anomaly_units(field: xr.DataArray) -> str:
     units = str(field.attrs.get("units", "")).strip()
     bare = re.sub(r"degrees?|deg|[°º\s_.]", "", units.lower())
     return "K" if bare in {"c", "celsius", "centigrade", "k", "kelvin", "kelvins"} else units
+
+
+def cmip_name(name: object) -> str:
+    """What CMIP calls a variable that observations name differently."""
+    return _CMIP_NAMES.get(str(name).lower(), str(name).lower())
+
+
+def widest_swing(field: xr.DataArray) -> float:
+    """More than any one cell of this field can vary by."""
+    units = "k" if is_temperature(field) else anomaly_units(field).lower()
+    return _WIDEST_SWING.get(units or ("pa" if cmip_name(field.name) == "psl" else ""), np.inf)
 
 
 def is_temperature(field: xr.DataArray) -> bool:
@@ -37,10 +52,10 @@ class CellRange:
     def __init__(self) -> None:
         self.low, self.high = np.array(np.inf), np.array(-np.inf)
 
-    def include(self, block: np.ndarray, temperature: bool) -> None:
+    def include(self, block: np.ndarray, swing: float) -> None:
         self.low = np.minimum(self.low, block.min(axis=0))
         self.high = np.maximum(self.high, block.max(axis=0))
-        for cell in np.flatnonzero(self.high - self.low > _WIDEST_SWING)[: int(temperature)]:
+        for cell in np.flatnonzero(self.high - self.low > swing)[:1]:
             raise InputError(
                 f"it holds impossible values: one cell goes from {self.low[cell]:g} to "
                 f"{self.high[cell]:g}. Is one of them a fill value, or do the units change?"
@@ -55,7 +70,9 @@ class CellRange:
 def without_fill_values(values: np.ndarray, plausible: tuple[float, float]) -> np.ndarray:
     """`values` with undeclared fill values, such as HadISST's −1000 for sea ice, as NaN."""
     low, high = plausible
-    if not (np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high):
+    if (least := np.fmin.reduce(values, axis=None)) in _SENTINELS:
+        low = max(low, least + 0.5)
+    if not (least < low or np.fmax.reduce(values, axis=None) > high):
         return values
     impossible = (values < low) | (values > high)
     if len(found := np.unique(values[impossible])) > _MOST_FILL_VALUES:

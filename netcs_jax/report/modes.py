@@ -62,6 +62,8 @@ def plot_network(
         )
     else:
         name = member or one["member"].values[0]
+        if name not in one["member"].values:
+            raise ValueError(f"The result has no member {name}")
         strength = (one["causal_value"] * one["causal_link"]).sel(member=name)
     view = MapView(
         one, f"Causal network of {plain(name)}, {season_name(one['season'].item())}", key=True

@@ -1,5 +1,6 @@
 """A result in a few lines of text."""
 
+import numpy as np
 import xarray as xr
 
 from netcs_jax.report.style import diagnostic_name, season_name
@@ -48,7 +49,9 @@ def _evaluation_facts(result: xr.Dataset) -> list[str]:
     )
     lines = [
         f"{result.sizes['member']} members of {models} models{against}, {years}.",
-        f"Networks of {result.sizes['component']} components from {settings['loadings_from']}, in "
+        f"Networks of {result.sizes['component']} components from "
+        f"{int(result['valid'].sum()):,} of "
+        f"{result['valid'].size:,} cells of {settings['loadings_from']}, in "
         f"{settings['block']}-{settings['time_step']} means, "
         f"{', '.join(map(season_name, result['season'].values))}, with "
         f"{int(result['samples'].min())} samples or more.",
@@ -83,13 +86,16 @@ def verdicts(result: xr.Dataset) -> list[str]:
             *(result[name].values for name in ("area", "skill_correlation", "skill_correlation_p")),
             strict=True,
         )
-        listed = ", ".join(f"{area} {r:.2f} (p = {p:.2g})" for area, r, p in areas)
+        listed = ", ".join(
+            f"{area} {r:.2f} (p = {p:.2g})" if np.isfinite(r) else f"{area} undefined"
+            for area, r, p in areas
+        )
         lines.append(f"Correlation of F1 with precipitation skill: {listed}.")
     for target in result["target"].values if "constraint" in result else ():
         one = result.sel(target=target)
         skill = f"{left_out_skill(one)}, p = {float(one['relation_p'][0]):.2g}"
         found = (
-            f"{_range(one['constraint'])} at the best model's F1"
+            f"{_range(one['constraint'])} at its best F1, {float(one['relation_f1'][-1]):.2f}"
             if one["constrained"]
             else "no constraint"
         )

@@ -22,14 +22,18 @@ def by_model(values: xr.DataArray, models: np.ndarray) -> xr.DataArray:
     return means.reindex(model=[name_key(model) for model in models]).assign_coords(model=models)
 
 
+def model_skill(skill: xr.DataArray, models: np.ndarray) -> xr.DataArray:
+    """Precipitation skill by model; refuses too few for a correlation."""
+    skill = by_model(skill, models)
+    if (count := int(skill.notnull().all("area").sum())) < 3:
+        raise InputError(f"Too few models: {count} have precipitation files, and 3 are needed")
+    return skill
+
+
 def relate_skill(model_f1: xr.DataArray, skill: xr.DataArray) -> xr.Dataset:
     """Pearson's correlation across models of F1 with precipitation skill, in each area."""
     known = skill.notnull().all("area").values
     x, y = model_f1.values[known], skill.transpose("model", "area").values[known]
-    if len(x) < 3:
-        raise InputError(
-            f"Too few models: {len(x)} of the ensemble's have precipitation files, and 3 are needed"
-        )
     defined = np.ptp(x) > 0 and np.ptp(y, axis=0).all()
     r, p = stats.pearsonr(x[:, None], y, axis=0) if defined else np.full((2, y.shape[1]), np.nan)
     lacking = ", ".join(model_f1["model"].values[~known])

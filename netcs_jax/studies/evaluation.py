@@ -39,7 +39,7 @@ def evaluate(
     precipitation: Source | Ensemble | None = None,
     targets: TableSource | None = None,
     seed: Whole = 0,
-    components: Whole | Sequence[Whole] | None = None,
+    components: Whole | Sequence[Whole] | np.ndarray | None = None,
     rotated: Whole | None = None,
     block: Whole | None = None,
     resolution: Number = 2.5,
@@ -108,10 +108,14 @@ def evaluate(
     if (precipitation is None) != (precipitation_reference is None and land is None):
         raise InputError("precipitation goes with a precipitation_reference, a land map or both")
 
+    if np.shape(np.array(change, object)) != (2, 2):
+        raise InputError(f"change must be two periods, each a first and a last year, not {change}")
+
     # The quick parts come first, so that their faults show before the long work.
     skill = None
     if precipitation is not None and precipitation_reference is not None:
         skill = precipitation_skill(precipitation, precipitation_reference, period=first.years)
+        skill = emergent.model_skill(skill, models)
     if precipitation is not None and land is not None:
         changes = precipitation_change(precipitation, land, before=change[0], after=change[1])
         table = _with_column(table, emergent.by_model(changes, models).to_series(), models)
@@ -129,7 +133,7 @@ def evaluate(
 
     parts = [fingerprints(result["pairwise_f1"])] if len(runs) > 1 else []
     if skill is not None:
-        parts.append(emergent.relate_skill(result["model_f1"], emergent.by_model(skill, models)))
+        parts.append(emergent.relate_skill(result["model_f1"], skill))
     if table is not None:
         parts.append(emergent.relate_targets(result["model_f1"], table))
     notes = [sparsity_note(result), *(part.attrs.get("notes") for part in parts)]

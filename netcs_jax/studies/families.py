@@ -16,7 +16,7 @@ def fingerprints(pairwise_f1: xr.DataArray) -> xr.Dataset:
 
     The matrix needs the coordinate `member_model`, and is averaged with its transpose. Models are
     clustered by average linkage on 1 − F1. Families are cut midway between the mean distance within
-    models and that between them or, if no model has two members, at the widest gap in the tree.
+    models and that between them. If no model has two members, the closest pair stands in.
     """
     if pairwise_f1.dims != ("member", "other") or "member_model" not in pairwise_f1.coords:
         raise InputError(
@@ -43,10 +43,9 @@ def fingerprints(pairwise_f1: xr.DataArray) -> xr.Dataset:
         tree = hierarchy.linkage(
             squareform(1 - share.T @ alike @ share, checks=False), "average", optimal_ordering=True
         )
-        heights = np.append(0, tree[:, 2])
-        widest = np.diff(heights).argmax()
-        cut = 1 - (within + between) / 2 if siblings.any() else heights[widest : widest + 2].mean()
-        family = hierarchy.fcluster(tree, cut, "distance")
+        near = within if siblings.any() else alike.max()
+        cut = 1 - (near + between) / 2
+        family = hierarchy.fcluster(tree, cut - 1e-12, "distance")
     return xr.Dataset(
         {
             "nearest_member": ("member", names[nearest]),

@@ -23,7 +23,7 @@ def find_modes(
     grid: Grid,
     block: int,
     seasons: dict[str, list[int]],
-    components: Whole | Sequence[Any] | None,
+    components: Whole | Sequence[Any] | np.ndarray | None,
     rotated: Whole | None,
     most_by_default: int,
 ) -> xr.Dataset:
@@ -76,8 +76,8 @@ def find_modes(
     )
 
 
-def _indices(components: Whole | Sequence[Any]) -> np.ndarray:
-    kept = np.array(components) if isinstance(components, Sequence) else np.arange(components)
+def _indices(components: Whole | Sequence[Any] | np.ndarray) -> np.ndarray:
+    kept = np.arange(components) if isinstance(components, Whole) else np.array(components)
     if len(kept) < 2 or kept.dtype.kind != "i" or kept.min() < 0 or len(set(kept)) < len(kept):
         raise InputError(
             f"components must be a number from 2, or distinct indices from 0, not {components}"
@@ -98,7 +98,7 @@ def component_series(record: Record, grid: Grid, block: int, modes: xr.Dataset) 
         raise InputError(
             f"it lacks most of component {modes['component'].values[component]} in season "
             f"{modes['season'].values[season]}: its valid cells hold {cover.min():.0%} of the "
-            "squared loadings"
+            "squared loadings. Crop the reference to what all runs cover"
         )
     return np.concatenate(series, axis=1)[:, : record.n_blocks(block)]
 

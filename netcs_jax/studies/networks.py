@@ -58,7 +58,7 @@ class Recipe:
                 f"{list(self.seasons)[season]} "
                 f"against {others[other, season]} in another run, more than "
                 f"{_SAMPLE_TOLERANCE:.0%} apart. "
-                "A longer record finds more links; choose a period without gaps"
+                "A longer record finds more links; give all runs, references too, the same dates"
             )
 
     def graphs(self, series: Any, months: np.ndarray) -> core.CausalGraph:

@@ -11,10 +11,9 @@ from netcs_jax.data.coarsening import values_on
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.masks import MaskSource, read_fraction
-from netcs_jax.data.months import Years
+from netcs_jax.data.months import Years, month_numbers, within
 from netcs_jax.data.run import Run
 from netcs_jax.data.sources import Source
-from netcs_jax.data.timeline import is_daily
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.edge import Number, workflow
 
@@ -31,6 +30,8 @@ REGIONS = {
 }
 """South, north, west and east in degrees."""
 _MIN_CELLS = 10
+# mm/day. Models leave small negative rates; larger ones are fill values.
+_FILL_BELOW = -0.25
 _MILLIMETRES = {"mm": 1, "kgm-2": 1, "kg/m2": 1, "cm": 10, "m": 1000}
 _PER_DAY = {
     "s": 86400,
@@ -62,7 +63,7 @@ def precipitation_skill(
     `regions` maps names to (south, north, west, east). By default they are the globe and those
     continents that the reference covers. Fields are compared on its grid, or at 2.5° if finer.
     """
-    members, observed = open_ensemble(ensemble, "pr"), open_run(reference)
+    members, observed = open_ensemble(ensemble, "pr"), open_run(reference, "pr", or_only_field=True)
     grid = observed.grid.no_finer_than(RESOLUTION)
     truth = _mean_on(observed, grid, period)
     lat, lon = (x.ravel() for x in np.meshgrid(grid.lat, grid.lon, indexing="ij"))
@@ -99,6 +100,17 @@ def precipitation_change(
     `land` is a map of the land's share of each cell, in percent like CMIP's `sftlf` or from 0 to 1.
     """
     members, (grid, fraction) = open_ensemble(ensemble, "pr"), read_fraction(land)
+    parts = [
+        part for member in members for part in member.parts if within(part.months, after).any()
+    ]
+    scenarios = {
+        part.experiment: part.origin
+        for part in parts
+        if part.experiment not in (None, "historical")
+    }
+    if len(scenarios) > 1:
+        listed = " and ".join(f"{name} in {origin}" for name, origin in scenarios.items())
+        raise InputError(f"Changes under different scenarios cannot be compared: {listed}")
     weight, changes = grid.area * fraction, []
     for member in members:
         change = _mean_on(member, grid, after) - _mean_on(member, grid, before)
@@ -114,16 +126,18 @@ def _coords(members: Ensemble) -> dict:
 
 
 def _mean_on(run: Run, grid: Grid, period: Years) -> np.ndarray:
-    """The mean rate [cell] in mm/day, with each month counted by its length."""
+    """The mean rate [cell] in mm/day, each month counted by its length, even if it lacks days."""
     with naming(run.label):
         run.require_complete(period)
         time = run.time(period)
-        days = np.ones(len(time)) if is_daily(time) else xr.DataArray(time).dt.days_in_month.values
-        millimetres = days * _to_mm_a_day(run, xr.DataArray(time).dt.days_in_month.values)
+        month_days = xr.DataArray(time).dt.days_in_month.values
+        _, month, dates = np.unique(month_numbers(time), return_inverse=True, return_counts=True)
+        days, scale = month_days / dates[month], _to_mm_a_day(run, month_days)
         total, done = np.zeros(len(run.grid.area)), 0
         for block in run.blocks(period):
-            total += millimetres[done : done + len(block)] @ np.where(block > -1e-3, block, np.nan)
-            done += len(block)
+            steps = slice(done, done := done + len(block))
+            rates = block * scale[steps, None]
+            total += days[steps] @ np.where(rates > _FILL_BELOW, rates, np.nan)
         if np.isnan(total).all():
             run.require_no_empty_step(period)
         return values_on(total / days.sum(), run.grid, grid)

@@ -1,7 +1,7 @@
 """Which years of which runs are compared. A longer record finds more links, so all are equal."""
 
 from netcs_jax.data.months import Years
-from netcs_jax.data.run import Run
+from netcs_jax.data.run import CMIP_VARIABLES, Run
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.streaming import Record
 
@@ -13,6 +13,10 @@ def choose_records(
 ) -> tuple[list[Record], list[Record]]:
     """One record a run over a common period, or else equal segments of each run's own years."""
     runs = [*references, *members]
+    known = {run.variable: run for run in runs if run.variable in CMIP_VARIABLES}
+    if len(known) > 1 and not known.keys() <= {"tos", "ts", "tas"}:
+        held = " and ".join(f"{name} in {run.label}" for name, run in known.items())
+        raise InputError(f"Networks of different variables cannot be compared: {held}")
     if period is None and segment_years is None:
         first, last = (
             max(runs, key=lambda r: _whole_years(r)[0]),

@@ -1,6 +1,7 @@
 """Standardised anomalies of a long field, in two passes that never hold all of it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +19,7 @@ from netcs_jax.data.timeline import Timeline
 from netcs_jax.errors import InputError
 
 CHUNK_VALUES = 2**22
+_FEW_STEPS = 0.01
 # Steps count for all cells or none, so the sums over time alone are shared.
 _BY_CELL = CycleSums(None, None, None, 1, 1, 1)  # pyright: ignore[reportArgumentType]
 _CYCLE_BY_CELL = Cycle(1, 0, 1)  # pyright: ignore[reportArgumentType]
@@ -59,28 +61,50 @@ class Record:
 def anomaly_blocks(record: Record, grid: Grid, block: int) -> Iterator[np.ndarray]:
     """Chunks [block, cell] of block means of detrended, standardised anomalies times √cos(lat).
 
-    Together they are `record.n_blocks(block)` long or more. A cell that has gaps of its own or that
-    does not vary is NaN throughout.
+    Together they are `record.n_blocks(block)` long or more. Where a few steps lack some cells,
+    they become gaps. Any other cell with missing values, or that does not vary, is NaN throughout.
     """
-    timeline = record.timeline
-    level, sums = None, None
-    for values, time, phase in _chunks(record, grid, block):
-        if level is None and (present := np.isfinite(values).any(axis=1)).any():
-            level = values[present.argmax()].astype(float)
-        if level is not None:
-            sums = _add_sums(sums, values, level, time, phase, timeline.n_phases)
-    if sums is None:
-        raise InputError("all of its values are missing")
+    timeline, needed = record.timeline, np.zeros(len(grid.area), bool)
+    level, sums, missing = _first_pass(record, grid, block, needed)
+    few = _FEW_STEPS * float(sums.n.sum())
+    if (seldom := (missing > 0) & (missing <= few)).any():
+        with suppress(InputError):
+            second = _first_pass(record, grid, block, seldom)
+            if sums.n.sum() - second[1].n.sum() <= few:
+                (level, sums, _), needed = second, seldom
     cycle = _fit(sums, timeline.smoothing(len(timeline.step)))
     if not cycle.scale.any():
         raise InputError("every cell is constant or has missing values")
     weight = np.sqrt(np.maximum(grid.area, 0))
-    for values, time, phase in _chunks(record, grid, block):
+    for values, time, phase in _chunks(record, grid, block, needed):
         yield np.asarray(_anomalies(cycle, values, level, time, phase, weight, block))
 
 
-def _chunks(record: Record, grid: Grid, block: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """Values, time and phase in equal chunks of the even time axis, with NaN in its gaps."""
+def _first_pass(
+    record: Record, grid: Grid, block: int, needed: np.ndarray
+) -> tuple[Any, CycleSums, np.ndarray]:
+    """A level near each cell's values, the sums about it, and how many steps each cell misses."""
+    level, sums, missing = None, None, np.zeros(len(grid.area), int)
+    for values, time, phase in _chunks(record, grid, block, needed):
+        absent = np.isnan(values)
+        gaps = absent.all(axis=1)
+        missing += np.count_nonzero(absent, axis=0) - gaps.sum()
+        if level is None and not gaps.all():
+            level = values[gaps.argmin()].copy()
+        if level is not None:
+            sums = _add_sums(sums, values, level, time, phase, record.timeline.n_phases)
+    if sums is None:
+        raise InputError("all of its values are missing")
+    return level, sums, missing
+
+
+def _chunks(
+    record: Record, grid: Grid, block: int, needed: np.ndarray
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Values, time and phase in equal chunks of the even time axis.
+
+    Its gaps are NaN, and so are the steps that lack one of the `needed` cells.
+    """
     timeline, n_cells, n_blocks = record.timeline, len(grid.area), record.n_blocks(block)
     n_chunks = -(-n_blocks * block * n_cells // CHUNK_VALUES)
     length = -(-n_blocks // n_chunks) * block
@@ -97,6 +121,7 @@ def _chunks(record: Record, grid: Grid, block: int) -> Iterator[tuple[np.ndarray
             rows, pending = np.split(pending, [stop - taken])
             values[timeline.step[taken : taken + len(rows)] - start] = rows
             taken += len(rows)
+        values[np.isnan(values[:, needed]).any(axis=1)] = np.nan
         yield (
             values,
             np.arange(start, start + length) - timeline.step[-1] / 2,
