@@ -89,15 +89,13 @@ def varimax(
     cells = jnp.maximum(components.valid.sum(dtype=float), 1)
     tolerance = jnp.maximum(tolerance, 4 * jnp.finfo(basis.dtype).eps)
     padding = jnp.diag((~real).astype(float))
-    svd = in_small_batches(lambda x: tuple(jnp.linalg.svd(x)))
 
     def rotate(state: tuple[Array, ...]) -> tuple[Array, ...]:
         step, rotation, trace, _ = state
         # L's columns have unit length and VᵀL = R, which leaves one product over the cells.
         slope = basis.T @ (basis @ rotation) ** 3 - (rotation - padding) / cells
-        left, singular, right = svd(slope + padding)
-        new_trace = singular.sum() - padding.sum()
-        rotation = jnp.where(real[:, None] & real[None, :], left @ right, padding)
+        rotation = _nearest_rotation(divide(slope, jnp.linalg.norm(slope)) + padding)
+        new_trace = jnp.sum(rotation * slope)
         return step + 1, rotation, new_trace, jnp.abs(new_trace - trace) <= tolerance * new_trace
 
     start = jnp.zeros((), int), jnp.eye(len(real)), jnp.zeros(()), components.count < 2
@@ -106,6 +104,7 @@ def varimax(
     )
     variance = components.variance @ rotation**2
     order = jnp.argsort(-variance)
+    settled &= _is_rotation(rotation)
     status = first_failure(components.status, status_if(~settled, Status.NOT_CONVERGED))
     return Components(
         status=status,
@@ -115,6 +114,27 @@ def varimax(
         count=components.count,
         valid=components.valid,
     )
+
+
+def _nearest_rotation(matrix: Array) -> Array:
+    """UQᵀ of a matrix USQᵀ with S ≤ 1, by Newton–Schulz steps.
+
+    An SVD would wake LAPACK's threads, which then spin against XLA's and double the loop's time.
+    """
+
+    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, x = state
+        return count + 1, 1.5 * x - 0.5 * x @ (x.T @ x)
+
+    start = jnp.zeros((), int), matrix
+    near = jax.lax.while_loop(lambda s: (s[0] < 200) & ~_is_rotation(s[1]), step, start)
+    # Convergence is quadratic, so one more step reaches rounding error.
+    return step(near)[1]
+
+
+def _is_rotation(matrix: Array) -> Array:
+    """For singular values of at most 1: whether they all are 1, to half the digits."""
+    return len(matrix) - jnp.sum(matrix**2) < jnp.sqrt(jnp.finfo(matrix.dtype).eps)
 
 
 def _signed(loadings: Array) -> Array:
