@@ -17,15 +17,6 @@ from timing import NETCS, READ, cold_and_warm, header, process, row, seconds
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
 
-LIBRARY = """
-import sys, time
-from netcs_jax import evaluate
-for _ in range(2):
-    start = time.perf_counter()
-    evaluate(*sys.argv[1:])
-    print(time.perf_counter() - start)
-"""
-
 
 def pcmci_plus(seed: int) -> None:
     from tigramite.data_processing import DataFrame
@@ -109,8 +100,6 @@ def daily_files(seed: int) -> None:
         "daily 2.5° files",
         "reading",
         "command",
-        "xarray, cold",
-        "xarray, warm",
         "command's peak memory",
     )
     random = np.random.default_rng(seed)
@@ -131,8 +120,7 @@ def daily_files(seed: int) -> None:
             wall, memory, _ = process(
                 NETCS, "evaluate", members, "--reference", reference, "--out", scratch, "--quiet"
             )
-            cold, warm = map(float, process(sys.executable, "-c", LIBRARY, members, reference)[2])
-            times = (f"{took:.1f} s" for took in (reading, wall, cold, warm))
+            times = f"{reading:.1f} s", f"{wall:.1f} s"
             row(f"a reference and 2 members, {years} years", *times, f"{memory:.2f} GB")
 
 
