@@ -4,6 +4,7 @@ from netcs_jax.synthetic.ensembles import PseudoEnsemble, pseudo_ensemble
 from netcs_jax.synthetic.families import FamilyEnsemble, family_ensemble
 from netcs_jax.synthetic.fields import PlantedField, planted_field
 from netcs_jax.synthetic.modes import ModeField, mode_field
+from netcs_jax.synthetic.nudged import Complications, ForcedRun, NudgedPair, nudged_pair
 from netcs_jax.synthetic.processes import (
     VarProcess,
     independent_surrogate,
@@ -12,14 +13,18 @@ from netcs_jax.synthetic.processes import (
 )
 
 __all__ = [
+    "Complications",
     "FamilyEnsemble",
+    "ForcedRun",
     "ModeField",
+    "NudgedPair",
     "PlantedField",
     "PseudoEnsemble",
     "VarProcess",
     "family_ensemble",
     "independent_surrogate",
     "mode_field",
+    "nudged_pair",
     "planted_field",
     "pseudo_ensemble",
     "random_surrogate",
