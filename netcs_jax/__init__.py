@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from netcs_jax.data.grid import nearest_neighbours
     from netcs_jax.data.results import open_result, save_result
     from netcs_jax.interop import from_tigramite, to_tigramite
+    from netcs_jax.studies.adjustment.benchmark import score_adjustment
+    from netcs_jax.studies.adjustment.samples import Sample
+    from netcs_jax.studies.adjustment.unet import open_unet, save_unet
+    from netcs_jax.studies.adjustment.winds import streamfunction
+    from netcs_jax.studies.adjustment.workflow import adjust
     from netcs_jax.studies.constraint import constrain, score
     from netcs_jax.studies.evaluation import evaluate
     from netcs_jax.studies.families import fingerprints
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Ensemble",
     "InputError",
+    "Sample",
+    "adjust",
     "anomalies",
     "constrain",
     "core",
@@ -37,11 +44,15 @@ __all__ = [
     "open_ensemble",
     "open_field",
     "open_result",
+    "open_unet",
     "precipitation_change",
     "precipitation_skill",
     "report",
     "save_result",
+    "save_unet",
     "score",
+    "score_adjustment",
+    "streamfunction",
     "synthetic",
     "to_tigramite",
     "weigh",
@@ -49,6 +60,12 @@ __all__ = [
 
 # Loaded on first use, so that the core needs no xarray and the command line starts at once.
 _HOMES = {
+    "adjust": "studies.adjustment.workflow",
+    "score_adjustment": "studies.adjustment.benchmark",
+    "streamfunction": "studies.adjustment.winds",
+    "save_unet": "studies.adjustment.unet",
+    "open_unet": "studies.adjustment.unet",
+    "Sample": "studies.adjustment.samples",
     "Ensemble": "data.ensemble",
     "anomalies": "studies.preparation",
     "constrain": "studies.constraint",

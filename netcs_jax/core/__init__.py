@@ -4,6 +4,25 @@ Time is the leading axis and a function handles one member; an ensemble is `jax.
 NaN in an input means missing. A failure sets a result's `status` and makes its numbers NaN.
 """
 
+from netcs_jax.core.adjustment.constructed import Analogues, analogues
+from netcs_jax.core.adjustment.direct_effect import DirectEffect, dea
+from netcs_jax.core.adjustment.folds import Folds, year_folds
+from netcs_jax.core.adjustment.network import UNet
+from netcs_jax.core.adjustment.normal import nonstationary_normal
+from netcs_jax.core.adjustment.penalized import RidgeFit, ridge
+from netcs_jax.core.adjustment.recent_past import MemoryRidge, memory_ridge
+from netcs_jax.core.adjustment.tiles import Windows, windows
+from netcs_jax.core.adjustment.training import TrainedUNet, train_unet
+from netcs_jax.core.adjustment.trends import (
+    Line,
+    TrendSkill,
+    fit_line,
+    r_squared,
+    seasonal_means,
+    trend_skill,
+)
+from netcs_jax.core.adjustment.windowed import WindowedRidge, windowed_ridge
+from netcs_jax.core.adjustment.winds import Harmonics, harmonics, streamfunction
 from netcs_jax.core.components import Components, pca, project, varimax
 from netcs_jax.core.dependence.bootstrap import LinkConfidence, bootstrap_links
 from netcs_jax.core.dependence.contemporaneous import OrientedGraph, pcmci_plus
@@ -32,20 +51,33 @@ from netcs_jax.core.weights.performance import (
 from netcs_jax.core.weights.quantile import weighted_quantile
 
 __all__ = [
+    "Analogues",
     "CausalEffects",
     "CausalGraph",
     "Components",
+    "DirectEffect",
     "F1Score",
+    "Folds",
     "GrownRegions",
+    "Harmonics",
+    "Line",
     "LinkConfidence",
+    "MemoryRidge",
     "OrientedGraph",
     "RegionNetwork",
     "Regions",
     "Relation",
     "Result",
+    "RidgeFit",
     "Seeds",
     "Status",
+    "TrainedUNet",
+    "TrendSkill",
+    "UNet",
     "Weights",
+    "WindowedRidge",
+    "Windows",
+    "analogues",
     "anomalies",
     "block_means",
     "bootstrap_links",
@@ -54,26 +86,40 @@ __all__ = [
     "d_ace",
     "d_f1",
     "d_nmi",
+    "dea",
     "delta_maps",
     "emergent_relation",
     "estimate_delta",
     "f1_score",
     "find_seeds",
+    "fit_line",
     "grow_regions",
+    "harmonics",
+    "memory_ridge",
     "model_means",
     "netcs_weights",
+    "nonstationary_normal",
     "pairwise_f1",
     "pca",
     "pcmci",
     "pcmci_plus",
     "performance_weights",
     "project",
+    "r_squared",
     "region_coverage",
     "region_network",
     "region_signals",
+    "ridge",
+    "seasonal_means",
+    "streamfunction",
     "taylor_skill",
+    "train_unet",
+    "trend_skill",
     "varimax",
     "wasserstein",
     "weighted_quantile",
+    "windowed_ridge",
+    "windows",
     "wwd",
+    "year_folds",
 ]

@@ -6,7 +6,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, inverse_root, shaped
 from netcs_jax.core.dependence.regression import least_pivot, whiten
-from netcs_jax.core.loops import in_small_batches
+from netcs_jax.core.linear import leading_eigenpairs
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 
@@ -56,8 +56,7 @@ def pca(
 
     wide = len(values) < values.shape[1]
     gram = values @ values.T if wide else values.T @ values
-    squares, vectors = in_small_batches(lambda x: tuple(jnp.linalg.eigh(x)))(gram)
-    squares, vectors = squares[::-1][:n_components], vectors[:, ::-1][:, :n_components]
+    squares, vectors = leading_eigenpairs(gram, n_components)
     real = squares > least_pivot(squares.dtype) * squares[0]
     if wide:
         vectors = values.T @ vectors * inverse_root(squares, real)[None, :]

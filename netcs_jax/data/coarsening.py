@@ -18,6 +18,9 @@ def blocks_on(run: Run, grid: Grid, period: Years | None) -> Iterator[np.ndarray
         yield from run.blocks(period)
         return
     operator, rows = None, slice(None)
+    if grid.lon == run.grid.lon and grid == run.grid.band(band := _rows_of(grid, run.grid)):
+        yield from run.blocks(period, band)
+        return
     if not is_finer(run.grid, grid):
         rows, operator = bilinear(run.grid, grid)
     for block in run.blocks(period, rows):
@@ -28,19 +31,24 @@ def blocks_on(run: Run, grid: Grid, period: Years | None) -> Iterator[np.ndarray
         yield (
             np.full((len(block), len(grid.area)), np.nan)
             if operator is None
-            else _apply(operator, block)
+            else apply_map(operator, block)
         )
+
+
+def _rows_of(part: Grid, whole: Grid) -> slice:
+    start = int(np.searchsorted(whole.lat, part.lat[0]))
+    return slice(start, start + len(part.lat))
 
 
 def values_on(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
     """One map [cell] on the target grid."""
     if is_finer(source, target):
-        return _apply(area_means(source, target, np.isfinite(values)), values[None])[0]
+        return apply_map(area_means(source, target, np.isfinite(values)), values[None])[0]
     rows, operator = bilinear(source, target)
-    return _apply(operator, values.reshape(source.shape)[rows].reshape(1, -1))[0]
+    return apply_map(operator, values.reshape(source.shape)[rows].reshape(1, -1))[0]
 
 
-def _apply(operator: sparse.csr_array, block: np.ndarray) -> np.ndarray:
+def apply_map(operator: sparse.csr_array, block: np.ndarray) -> np.ndarray:
     return np.where(np.diff(operator.indptr) > 0, block @ operator.T, np.nan)
 
 

@@ -12,7 +12,7 @@ from beartype import beartype
 
 from netcs_jax.data.months import Years
 from netcs_jax.data.run import Run, follows
-from netcs_jax.data.sources import Labelled, Source, parts_of
+from netcs_jax.data.sources import Edit, Labelled, Source, parts_of
 from netcs_jax.errors import InputError
 
 _VARIANT_ENDING = re.compile(r"[_.\s/-]r\d+(i\d+p\d+(f\d+)?)?$")
@@ -64,9 +64,15 @@ def open_field(
     return field
 
 
-def open_run(source: Source, variable: str | None = None, *, or_only_field: bool = False) -> Run:
+def open_run(
+    source: Source,
+    variable: str | None = None,
+    *,
+    or_only_field: bool = False,
+    edit: Edit | None = None,
+) -> Run:
     """The one lazy field in `source`; see `parts_of`."""
-    return _one_run(parts_of(source, variable, or_only_field=or_only_field))
+    return _one_run(parts_of(source, variable, or_only_field=or_only_field, edit=edit))
 
 
 def _one_run(found: list[Labelled], name: str = "") -> Run:

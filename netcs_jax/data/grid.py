@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import make_interp_spline
 from scipy.spatial import KDTree
 
 from netcs_jax.errors import InputError
@@ -66,6 +67,23 @@ class Grid:
         if min(self.shape) < 2:
             return np.nan
         return float(np.median(np.diff(self.lat)) * np.median(np.diff(self.lon)))
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the longitudes go all the way round."""
+        return _closes(np.array(self.lon))
+
+    @property
+    def points(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latitude and the longitude of each cell."""
+        return np.repeat(self.lat, len(self.lon)), np.tile(self.lon, len(self.lat))
+
+    def positions(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+        """[point, 2]: fractional rows and columns, which go on evenly beyond the edges."""
+        knots = np.array(self.lon + ((self.lon[0] + 360,) if self.wraps else ()))
+        middle = (knots[0] + knots[-1]) / 2
+        axes = (np.array(self.lat), lat), (knots, (lon - middle + 180) % 360 + middle - 180)
+        return np.stack([make_interp_spline(k, np.arange(len(k)), 1)(x) for k, x in axes], axis=1)
 
     def rows_within(self, latitudes: tuple[float, float]) -> slice:
         """The rows between two latitudes, both included."""

@@ -50,7 +50,7 @@ class Part:
         return without_fill_values(values, plausible_range(self.data))
 
 
-def choose_variable(dataset: xr.Dataset, variable: str | None) -> xr.DataArray:
+def choose_variable(dataset: xr.Dataset, variable: str | None, least_dims: int = 3) -> xr.DataArray:
     """The named variable in any letter case, or else the one that is a field."""
     if variable is not None:
         if variable in dataset.data_vars:
@@ -60,7 +60,8 @@ def choose_variable(dataset: xr.Dataset, variable: str | None) -> xr.DataArray:
         found = [
             name
             for name, array in dataset.data_vars.items()
-            if array.ndim >= 3 and not str(name).lower().endswith(("bnds", "bounds", "vertices"))
+            if array.ndim >= least_dims
+            and not str(name).lower().endswith(("bnds", "bounds", "vertices"))
             if not str(name).startswith(("vertices", "bounds"))
         ]
         if dataset.attrs.get("variable_id") in found:
@@ -79,7 +80,7 @@ def choose_variable(dataset: xr.Dataset, variable: str | None) -> xr.DataArray:
 
 def horizontal_axes(data: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     """The latitude and longitude coordinates of a rectilinear grid."""
-    lat, lon = (_coordinate(data, axis) for axis in ("latitude", "longitude"))
+    lat, lon = (coordinate(data, axis) for axis in ("latitude", "longitude"))
     if lat.ndim != 1 or lon.ndim != 1 or lat.dims == lon.dims:
         raise InputError(
             "its grid is not rectilinear. Interpolate it first, for example with "
@@ -88,18 +89,21 @@ def horizontal_axes(data: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     return lat, lon
 
 
-def _coordinate(data: xr.DataArray, axis: str) -> xr.DataArray:
-    found = [
-        coordinate
-        for name, coordinate in data.coords.items()
-        if str(name).lower() in _AXIS_NAMES[axis]
-        or coordinate.attrs.get("standard_name") == axis
-        or str(coordinate.attrs.get("units")).lower() in _AXIS_UNITS[axis]
-    ]
+def coordinate(data: xr.DataArray, axis: str) -> xr.DataArray:
+    """The "latitude" or "longitude" of `data`, by name or by attributes."""
+    found = [values for name, values in data.coords.items() if is_axis(name, values, axis)]
     if not found:
         raise InputError(f"it has no {axis} coordinate; its dimensions are {data.dims}")
     # Where a 2-D latitude stands beside a 1-D one, the 1-D one only labels the rows.
-    return max(found, key=lambda coordinate: coordinate.ndim)
+    return max(found, key=lambda values: values.ndim)
+
+
+def is_axis(name: Hashable, values: xr.DataArray, axis: str) -> bool:
+    return (
+        str(name).lower() in _AXIS_NAMES[axis]
+        or values.attrs.get("standard_name") == axis
+        or str(values.attrs.get("units")).lower() in _AXIS_UNITS[axis]
+    )
 
 
 def recognise(
@@ -107,33 +111,33 @@ def recognise(
 ) -> Part:
     """Find the axes of `data`, a field of `dataset`."""
     lat, lon = horizontal_axes(data)
-    time = _time_axis(data)
+    time = time_axis(data)
     dims = time.dims[0], lat.dims[0], lon.dims[0]
     others = [dim for dim in data.dims if dim not in dims]
     if extra := [str(dim) for dim in others if data.sizes[dim] != 1]:
         raise InputError(f"it has the extra dimension {extra[0]!r}; select one level of it")
-    dates = _dates(dataset, time)
+    dates = dates_of(dataset, time)
     grid, rows, columns = Grid.arrange(lat.values, lon.values)
     field = data.isel(dict.fromkeys(others, 0))
     return Part(origin, field, dims, grid, rows, columns, dates, month_numbers(dates), close)
 
 
-def _time_axis(data: xr.DataArray) -> xr.DataArray:
+def time_axis(data: xr.DataArray) -> xr.DataArray:
     found = [
-        coordinate
-        for coordinate in data.coords.values()
-        if coordinate.ndim == 1 and coordinate.size
-        if coordinate.dtype.kind == "M" or isinstance(coordinate.values[0], cftime.datetime)
+        axis
+        for axis in data.coords.values()
+        if axis.ndim == 1 and axis.size
+        if axis.dtype.kind == "M" or isinstance(axis.values[0], cftime.datetime)
     ]
     if not found:
         raise InputError("it has no time axis with dates; is it empty, or are its units missing?")
-    time = max(found, key=lambda coordinate: (coordinate.size, coordinate.name in data.dims))
+    time = max(found, key=lambda axis: (axis.size, axis.name in data.dims))
     if time.isnull().any():
         raise InputError("some of its dates are missing")
     return time
 
 
-def _dates(dataset: xr.Dataset, time: xr.DataArray) -> np.ndarray:
+def dates_of(dataset: xr.Dataset, time: xr.DataArray) -> np.ndarray:
     """The stamps, moved to mid-interval if they mark the end, which lies in the next month."""
     name = time.attrs.get("bounds", time.encoding.get("bounds"))
     if name not in dataset.variables or dataset[name].dtype != time.dtype:

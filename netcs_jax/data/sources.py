@@ -20,8 +20,11 @@ from netcs_jax.errors import InputError, naming
 Source = str | os.PathLike | xr.Dataset | xr.DataArray | Sequence[Any] | Mapping[str, Any]
 """A path, glob, folder or xarray object, or a list or mapping of them."""
 
+Edit = Callable[[xr.Dataset], xr.Dataset]
+"""A lazy change to each dataset as it is opened, such as the choice of a level."""
+
 IN_MEMORY = "a field in memory"
-_SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
+NETCDF_SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
 _VARIANT = r"r\d+i\d+p\d+(?:f\d+)?"
 _CMIP_NAME = re.compile(
     r"(?P<variable>[^_]+)_[^_]+_(?P<model>[^_]+)_(?P<experiment>[^_]+)_"
@@ -68,7 +71,7 @@ def _files(path: Path) -> list[Path]:
     matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     if path.is_dir():
         # A broken link stays in, so that it is reported and its member is not silently lost.
-        files = [m for m in matches if m.suffix.lower() in _SUFFIXES and not m.is_dir()]
+        files = [m for m in matches if m.suffix.lower() in NETCDF_SUFFIXES and not m.is_dir()]
     else:
         files = [file for m in matches for file in (_files(m) if m.is_dir() else [m])]
     if not files:
@@ -77,7 +80,12 @@ def _files(path: Path) -> list[Path]:
 
 
 def parts_of(
-    source: Source, variable: str | None, *, or_only_field: bool = False, progress: bool = False
+    source: Source,
+    variable: str | None,
+    *,
+    or_only_field: bool = False,
+    progress: bool = False,
+    edit: Edit | None = None,
 ) -> list[Labelled]:
     """Open each entry of `source`, leaving out CMIP files that hold another variable.
 
@@ -88,7 +96,9 @@ def parts_of(
     if variable is not None and not or_only_field:
         found = [entry for entry in found if not _holds_other(entry, variable)] or found
     with tqdm(found, desc="Opening", unit="file", disable=not progress) as bar:
-        return [labelled for entry in bar for labelled in _open(entry, variable, or_only_field)]
+        return [
+            labelled for entry in bar for labelled in _open(entry, variable, or_only_field, edit)
+        ]
 
 
 def _holds_other(entry: Path | xr.Dataset | xr.DataArray, variable: str) -> bool:
@@ -122,8 +132,20 @@ def load_netcdf(path: str | os.PathLike) -> xr.Dataset:
         close()
 
 
+def header(entry: Path | xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """An entry as a lazy dataset, to see what it holds."""
+    if isinstance(entry, Path):
+        return open_netcdf(entry)[0]
+    return (
+        entry.to_dataset(name=entry.name or "field") if isinstance(entry, xr.DataArray) else entry
+    )
+
+
 def _open(
-    entry: Path | xr.Dataset | xr.DataArray, variable: str | None, or_only_field: bool
+    entry: Path | xr.Dataset | xr.DataArray,
+    variable: str | None,
+    or_only_field: bool,
+    edit: Edit | None,
 ) -> Iterator[Labelled]:
     if isinstance(entry, Path):
         path, (dataset, close) = entry, open_netcdf(entry)
@@ -135,6 +157,7 @@ def _open(
         dataset, close = entry, _leave_open
     origin = str(path or IN_MEMORY)
     with naming(origin):
+        dataset = edit(dataset) if edit else dataset
         held = set(map(cmip_name, dataset.data_vars))
         lacking = or_only_field and cmip_name(variable) not in held
         data = choose_variable(dataset, None if lacking else variable)

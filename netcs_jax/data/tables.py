@@ -1,4 +1,4 @@
-"""Tables with one row a model or member, as people save them."""
+"""Tables with one row a model, member or year, as people save them."""
 
 import csv
 import os
@@ -21,16 +21,31 @@ Rows = list[tuple[int, list[str]]]
 
 MAX_TABLE_BYTES = 50_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
-_MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
+MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
+_BLANKS = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "--",
+    "–",
+    "—",
+    "<na>",
+    "***",
+    "****",
+}
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Text columns by their lower-case header, always with "model"; numbers by their own header."""
+    """Text columns by their lower-case header, always with the key; numbers by their own header."""
 
     origin: str
     labels: pd.DataFrame
@@ -42,33 +57,36 @@ def name_key(name: Any) -> str:
     return str(name).strip().casefold()
 
 
-def read_table(source: TableSource, label_columns: tuple[str, ...] = ()) -> Table:
+def read_table(
+    source: TableSource, label_columns: tuple[str, ...] = (), key: tuple[str, ...] = MODEL_HEADERS
+) -> Table:
     """Read CSV with any usual separator, a spreadsheet, or a table in memory.
 
-    Lines above the header, empty rows and columns of text are passed over.
+    Lines above the header, empty rows and columns of text are passed over. `key` lists the names
+    of the column that says what a row is about; the result calls it by the first.
     """
     is_file = isinstance(source, str | os.PathLike)
     origin = str(source) if is_file else "The table"
     with naming(origin):
         readings = _file_readings(Path(source).expanduser()) if is_file else [_frame_rows(source)]
-        found = (header for rows in readings for header in islice(_headers(rows), 1))
+        found = (header for rows in readings for header in islice(_headers(rows, key), 1))
         if (first := next(found, None)) is None:
             raise InputError(
-                "found no header with a column named 'model', above rows that hold at least "
+                f"found no header with a column named {key[0]!r}, above rows that hold at least "
                 "one number"
             )
         if origin.lower().endswith(_WORKBOOKS) and next(found, None):
             raise InputError("several of its sheets hold a table; read the right one with pandas")
-        return Table(origin, *_columns(*first, label_columns))
+        return Table(origin, *_columns(*first, key[0], label_columns))
 
 
-def _headers(rows: Rows) -> Iterator[tuple[list[str], Rows, int]]:
-    """Each row that could be the header, the rows below it, and its column of models."""
+def _headers(rows: Rows, key: tuple[str, ...]) -> Iterator[tuple[list[str], Rows, int]]:
+    """Each row that could be the header, the rows below it, and its key column."""
     filled = [(line, cells) for line, cells in rows if any(cells)]
     for at, (_, header) in enumerate(filled[:50]):
         below = [row for row in filled[at + 1 :] if not row[1][0].startswith("#")]
-        if (model := _model_column(header, below)) is not None:
-            yield header, below, model
+        if (column := _key_column(header, below, key)) is not None:
+            yield header, below, column
 
 
 def _file_readings(path: Path) -> Iterator[Rows]:
@@ -126,14 +144,14 @@ def _is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.replace("−", "-")) is not None
 
 
-def _model_column(header: list[str], below: Rows) -> int | None:
-    """Where the models are, if this row is the header."""
+def _key_column(header: list[str], below: Rows, names: tuple[str, ...]) -> int | None:
+    """Where the key is, if this row is the header."""
     if len(header) < 2 or not below or not any(_is_number(c) for _, row in below[:20] for c in row):
         return None
-    if any(name_key(cell) in _MODEL_HEADERS for _, row in below[:20] for cell in row):
+    if any(name_key(cell) in names for _, row in below[:20] for cell in row):
         return None
     keys = [_header_key(cell) for cell in header]
-    named = next((keys.index(name) for name in _MODEL_HEADERS if name in keys), None)
+    named = next((keys.index(name) for name in names if name in keys), None)
     # pandas and R write the names of rows under an empty header.
     unnamed = (
         not header[0] and all(header[1:]) and not any(map(_is_number, [*header, below[0][1][0]]))
@@ -142,32 +160,32 @@ def _model_column(header: list[str], below: Rows) -> int | None:
 
 
 def _columns(
-    header: list[str], rows: Rows, model: int, label_columns: tuple[str, ...]
+    header: list[str], rows: Rows, key_at: int, key_name: str, label_columns: tuple[str, ...]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     keys = [_header_key(cell) for cell in header]
-    keys[model] = "model"
+    keys[key_at] = key_name
     width = max(at for at, key in enumerate(keys) if key) + 1
     if repeated := [key for key in keys if key and keys.count(key) > 1]:
         raise InputError(f"the column {repeated[0]!r} is there twice")
     # A note below the table is one cell of text.
     rows = [(line, row) for line, row in rows if any(row[1:]) or " " not in row[0]]
-    # A row of units stands right below the header, and names no model.
+    # A row of units stands right below the header, and has no key.
     rows = (
         rows[1:]
-        if rows and not rows[0][1][model] and not any(map(_is_number, rows[0][1]))
+        if rows and not rows[0][1][key_at] and not any(map(_is_number, rows[0][1]))
         else rows
     )
     for line, row in rows:
         if len(row) < width or any(row[width:]):
             raise InputError(f"line {line} has {len(row)} cells, but the header has {width}")
-        if not row[model]:
-            raise InputError(f"line {line} names no model")
+        if not row[key_at]:
+            raise InputError(f"line {line} names no {key_name}")
 
     lines = [line for line, _ in rows]
     labels, numbers = {}, {}
     for at, key in enumerate(keys[:width]):
         cells = [row[at] for _, row in rows]
-        if key in ("model", *label_columns):
+        if key in (key_name, *label_columns):
             labels[key] = cells
         elif not _ROW_COUNTERS.fullmatch(key) and any(map(_is_number, cells)):
             numbers[header[at]] = _numbers(header[at], cells, lines)

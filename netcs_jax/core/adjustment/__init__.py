@@ -1,0 +1,1 @@
+"""Dynamical adjustment: the part of temperature that circulation explains."""

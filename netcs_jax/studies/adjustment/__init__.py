@@ -1,0 +1,1 @@
+"""Dynamical adjustment of labelled data."""

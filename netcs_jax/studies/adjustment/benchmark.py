@@ -1,0 +1,98 @@
+"""Methods of adjustment scored against nudged twins, as in Pfleiderer et al."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax import core, synthetic
+from netcs_jax.studies.adjustment.parts import seasonal
+from netcs_jax.studies.adjustment.workflow import METHODS, Methods, adjust
+from netcs_jax.studies.edge import Whole, workflow
+
+SCORES = ("sign", "correlation", "r2", "slope")
+_LABELS = ("sign, %", "r", "R²", "slope")
+
+
+@workflow
+def score_adjustment(
+    method: Methods = tuple(METHODS),
+    *,
+    seeds: Sequence[Whole] = (0,),
+    season: str = "JJA",
+    show: bool = True,
+    progress: bool = False,
+    options: dict[str, Any] | None = None,
+    **world: Any,
+) -> xr.Dataset:
+    """Train on one synthetic forced run, apply to the next, and score the trends over land.
+
+    Args:
+        method: as for `adjust`, so your own function too. By default all five.
+        seeds: each draws two new runs.
+        show: print the paper's table, with the mean and standard deviation over seeds.
+        options: further arguments of `adjust`.
+        world: those of `synthetic.nudged_pair`, such as `complications` or `years`.
+
+    Returns `sign`, `correlation`, `r2` and `slope`, each by (protocol, method, seed). The protocol
+    "circulation" sets the trend of `dynamic` against the twin's less the effect of its GMST. In
+    "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the truth is
+    the twin's whole trend.
+    """
+    methods = [method] if isinstance(method, str) or callable(method) else method
+    scores = []
+    for seed in tqdm(seeds, desc="Seeds", disable=not progress):
+        earlier = synthetic.nudged_pair(int(seed), 0, **world).forced
+        pair = synthetic.nudged_pair(int(seed), 1, **world)
+        result = adjust(*pair.forced, method=methods, season=season, train=earlier, **options or {})
+        scores.append(against_twin(result, pair))
+    table = xr.concat(scores, "seed").assign_coords(seed=list(seeds)).transpose(..., "seed")
+    if show:
+        print(_text(table))
+    return table
+
+
+def true_trend(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    """The trend per decade of a twin's field over the result's seasons and cells."""
+    steps = field.sel(time=result["time"], lat=result["lat"])
+    means = seasonal(
+        steps.values.reshape(len(steps), -1).astype(float), result["season_year"].values
+    )
+    slope = np.asarray(core.fit_line(means, result["year"].values / 10).slope)
+    return result["anomaly_trend"].copy(data=slope.reshape(steps.shape[1:]))
+
+
+def against_twin(result: xr.Dataset, pair: synthetic.NudgedPair) -> xr.Dataset:
+    """The four scores by (protocol, method)."""
+    years = result["year"].values
+    drift = float(core.fit_line(pair.twin_gmst.loc[years].to_numpy(), years / 10).slope)
+    protocols = {
+        "circulation": (result["dynamic_trend"], pair.dynamic),
+        "paper": (result["dynamic_trend"] + drift * result["warming_pattern"], pair.twin),
+    }
+    rows = []
+    for estimates, field in protocols.values():
+        truth = true_trend(field, result).where(pair.land).values.ravel()
+        skills = [core.trend_skill(each.values.ravel(), truth) for each in estimates]
+        rows.append([[float(getattr(skill, name)) for name in SCORES] for skill in skills])
+    coords = {"protocol": list(protocols), "method": result["method"].values, "score": list(SCORES)}
+    return xr.DataArray(rows, coords).to_dataset("score")
+
+
+def _text(table: xr.Dataset) -> str:
+    def cell(values: np.ndarray, name: str) -> str:
+        values, digits = (100 * values, 0) if name == "sign" else (values, 2)
+        spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
+        return f"{values.mean():.{digits}f}{spread}"
+
+    titles = "Dynamic trend against the twin's, less its GMST drift", "The paper's protocol"
+    blocks = []
+    for index, title in enumerate(titles):
+        rows = [[cell(each, name) for each in table[name].values[index]] for name in SCORES]
+        frame = pd.DataFrame(rows, pd.Index(_LABELS), pd.Index(table["method"].values))
+        blocks.append(f"{title}\n{frame.to_string(col_space=12)}")
+    note = f"Synthetic runs, {table.sizes['seed']} seeds; not comparable with the paper's CESM2."
+    return "\n\n".join([*blocks, note])

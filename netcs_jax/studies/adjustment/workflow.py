@@ -1,0 +1,257 @@
+"""Dynamical adjustment: temperature anomalies split into circulation and thermodynamics."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax import core
+from netcs_jax.data.circulation import Kind
+from netcs_jax.data.months import Years
+from netcs_jax.data.results import open_result, provenance
+from netcs_jax.data.sources import Source, describe
+from netcs_jax.data.tables import TableSource
+from netcs_jax.data.values import anomaly_units
+from netcs_jax.errors import InputError
+from netcs_jax.studies.adjustment import methods, unet
+from netcs_jax.studies.adjustment.loading import Inputs, Opener
+from netcs_jax.studies.adjustment.methods import Fit, Setup, UserMethod
+from netcs_jax.studies.adjustment.parts import PARTS, skill, split, with_trend
+from netcs_jax.studies.adjustment.places import within_latitudes
+from netcs_jax.studies.adjustment.preparation import Needs, Study, prepare
+from netcs_jax.studies.adjustment.samples import Sample, Weather, seen_steps
+from netcs_jax.studies.edge import Number, Whole, workflow
+
+Method = str | UserMethod
+Methods = Method | Sequence[Method] | Mapping[str, Method]
+Fitter = Callable[[Sample, Sample, Setup], Fit]
+
+METHODS: dict[str, Fitter] = {
+    "ridge": methods.ridge,
+    "analogues": partial(methods.refitted, methods.learn_analogues),
+    "dea": methods.dea,
+    "unet": partial(methods.refitted, unet.learn_unet),
+    "memory": methods.memory,
+}
+_SPELLINGS = {"u-net": "unet", "analogs": "analogues", "analogue": "analogues"}
+_LEAST_UNSEEN_YEARS = 3
+
+
+@workflow
+def adjust(
+    temperature: Source,
+    circulation: Source,
+    gmst: TableSource,
+    *,
+    method: Methods = "ridge",
+    season: str | None = None,
+    period: Years | None = None,
+    train: Sequence[Any] | None = None,
+    seed: Whole = 0,
+    variable: str | None = None,
+    circulation_variable: str | None = None,
+    circulation_kind: Kind | None = None,
+    level: Number | None = None,
+    latitudes: Sequence[Number] | None = None,
+    time_units: str | None = None,
+    window: Number = 40,
+    penalty: Number | Sequence[Number] | None = None,
+    n_folds: Whole = 5,
+    pretrained: unet.Stored | None = None,
+    epochs: Whole = 40,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Split a season's anomalies into dynamic + thermodynamic + residual (Pfleiderer et al.).
+
+    Args:
+        temperature: daily or monthly, on a rectilinear grid or at stations, with or without gaps.
+        circulation: pressure, height or streamfunction on any rectilinear grid, or global winds.
+        gmst: a table with a `year` column, or a yearly, monthly or daily series.
+        method: "ridge", "analogues", "dea", "unet", "memory", or a function `f(train, run)` of two
+            `Sample`s that returns the run's dynamic part. A list or mapping of them adds a `method`
+            dimension.
+        season: such as "JJA" or "all"; by default the months that the temperature holds.
+        period: the first and last year. December belongs to the next year's winter.
+        train: what to fit on, in place of the data itself: another run's `(temperature,
+            circulation, gmst)`, a list of those, or a first and last year of this run.
+        seed: draws the analogues and the U-Net's start.
+        variable, circulation_variable, level: needed where files hold several fields or levels (hPa).
+        circulation_kind: needed where neither units, name nor values tell it.
+        latitudes: the southern and northern limit of the targets.
+        time_units: for a file whose time axis has none.
+        window: the side in degrees of the circulation around a target. All methods see the
+            circulation up to half of it beyond the outermost targets.
+        penalty: the ridge's λ in RSS + λ·|β|² for standardised predictors, or several to choose from.
+        n_folds: for cross-validation over whole years.
+        pretrained: a result of the U-Net on the same places, whose network is fine-tuned.
+        epochs: the most that the U-Net trains for; 0 applies `pretrained` as it is.
+        progress: show a progress bar.
+
+    Returns `anomaly`, `dynamic`, `thermodynamic`, `residual` and `adjusted`, each with its `_trend`
+    per decade and `_trend_error`, and `r2`, scored on years that the fit never saw.
+    """
+    fitters = _fitters(method)
+    penalties = None if penalty is None else np.atleast_1d(np.array(penalty, float))
+    if not (window > 0 and n_folds >= 3 and epochs >= (pretrained is None)):
+        raise InputError(
+            "window must be positive, n_folds at least 3, and epochs at least 1 without pretrained"
+        )
+    if penalties is not None and not (
+        penalties.size and np.all((penalties >= 0) & np.isfinite(penalties))
+    ):
+        raise InputError(f"penalty must be zero or more, not {penalty}")
+    for option, value, name in (("penalty", penalty, "ridge"), ("pretrained", pretrained, "unet")):
+        if value is not None and METHODS[name] not in fitters.values():
+            raise InputError(f"{option} is for method={name!r}")
+    stored = None if pretrained is None else open_result(pretrained)
+    network = None if stored is None else unet.open_unet(stored)
+
+    opener = Opener(
+        variable, circulation_variable, None if level is None else float(level), time_units
+    )
+    inputs = opener(temperature, circulation, gmst)
+    limits = None if latitudes is None else list(map(float, latitudes))
+    inputs = inputs._replace(temperature=within_latitudes(inputs.temperature, limits))
+    training = _training(train, inputs, opener)
+    needs = Needs(
+        int(n_folds),
+        float(window),
+        methods.memory in fitters.values(),
+        1 + len(PARTS) * len(fitters),
+        circulation_kind,
+    )
+    with tqdm(desc="Reading", total=1 + len(fitters), unit="step", disable=not progress) as bar:
+        study = prepare(inputs, training, season, period, needs)
+        if (
+            stored is not None
+            and stored.attrs.get("circulation_kind", study.flow.kind) != study.flow.kind
+        ):
+            raise InputError(
+                f"The pretrained network is for {stored.attrs['circulation_kind']}, not {study.flow.kind}"
+            )
+        unseen = ~seen_steps(study.run, study.train.weather)
+        score = len(np.unique(study.run.year[unseen])) < _LEAST_UNSEEN_YEARS
+        folds = core.year_folds(study.train.year, int(n_folds))
+        setup = Setup(folds, score, int(seed), float(window), penalties, network, int(epochs))
+        units, known = (
+            anomaly_units(inputs.temperature.field),
+            [] if stored is None else unet.stored_weather(stored),
+        )
+        splits, details = [], {}
+        for name, fitter in fitters.items():
+            bar.set_description(name)
+            bar.update()
+            variables, more = _apply(fitter, study, setup, units, known)
+            splits.append(xr.Dataset(variables))
+            details |= more
+        bar.update()
+
+    single = isinstance(method, str) or callable(method)
+    result = splits[0] if single else xr.concat(splits, "method", data_vars="all")
+    result = result.assign(
+        with_trend("anomaly", study.run.temperature, study.run, study.layout, units) | details
+    )
+    result = _labelled(result, study).assign_coords(
+        method=next(iter(fitters)) if single else list(fitters)
+    )
+    years = np.unique(study.run.year)
+    return result.assign_attrs(
+        provenance(
+            "adjust",
+            season=study.selection.season.name,
+            period=years[[0, -1]],
+            time_step="day" if study.run.n_phases > 12 else "month",
+            temperature=inputs.temperature.label,
+            variable=str(inputs.temperature.field.name),
+            circulation=inputs.circulation.label,
+            circulation_kind=study.flow.kind,
+            height_warming=study.flow.warming,
+            gmst=inputs.gmst.origin,
+            train="; ".join(_described(*each) for each in training) or None,
+            r2_from="cross-validation" if score else "years outside the training",
+            seed=seed,
+            level=level,
+            latitudes=limits,
+            time_units=time_units,
+            window=window,
+            penalty=penalties,
+            n_folds=n_folds,
+            pretrained=describe(pretrained),
+            epochs=epochs if "unet_epochs" in result else None,
+            notes="\n".join(study.notes),
+        )
+    )
+
+
+def _fitters(method: Methods) -> dict[str, Fitter]:
+    listed = [method] if isinstance(method, str) or callable(method) else method
+    fitters = {}
+    for key, each in listed.items() if isinstance(listed, Mapping) else ((None, m) for m in listed):
+        if isinstance(each, str):
+            name = _SPELLINGS.get(each.strip().lower(), each.strip().lower())
+            if name not in METHODS:
+                raise InputError(f"method must be one of {', '.join(METHODS)}, not {each!r}")
+            fitter = METHODS[name]
+        else:
+            name, fitter = getattr(each, "__name__", "custom"), methods.from_function(each)
+        if (name := key or name) in fitters:
+            raise InputError(f"Two methods are named {name}; pass a mapping from names to methods")
+        fitters[name] = fitter
+    if not fitters:
+        raise InputError("No method is given")
+    return fitters
+
+
+def _training(
+    train: Sequence[Any] | None, inputs: Inputs, opener: Opener
+) -> list[tuple[Inputs, Years | None]]:
+    if train is None:
+        return []
+    if len(train) == 2 and all(isinstance(year, Whole) for year in train):
+        return [(inputs, train)]
+    runs = (
+        train if all(isinstance(run, tuple | list) and len(run) == 3 for run in train) else [train]
+    )
+    if not len(train) or isinstance(train, str) or len(runs[0]) != 3:
+        raise InputError(
+            "train must be a run's (temperature, circulation, gmst), a list of those, or two years"
+        )
+    return [(opener(*run), None) for run in runs]
+
+
+def _described(inputs: Inputs, years: Years | None) -> str:
+    if years is not None:
+        return f"{years[0]}–{years[1]}"
+    return f"{inputs.temperature.label}, {inputs.circulation.label}, {inputs.gmst.origin}"
+
+
+def _apply(
+    fitter: Fitter, study: Study, setup: Setup, units: str, pretraining: list[Weather]
+) -> tuple[dict[str, xr.Variable], dict[str, Any]]:
+    """One method's split and skill, and its own details."""
+    dynamic, predicted, details = fitter(study.train, study.run, setup)
+    details = {name: study.layout.variable(*detail) for name, detail in details.items()}
+    scored, known = (study.train, []) if setup.score else (study.run, list(study.train.weather))
+    if fitter is METHODS["unet"]:
+        known += pretraining
+        details |= unet.weather_variables([*pretraining, *study.train.weather])
+    variables = skill(predicted, scored, ~seen_steps(scored, known), study.layout)
+    del predicted
+    if np.isnan(dynamic).all():
+        raise InputError("The method gives no dynamic part: there are too few years for it")
+    return variables | split(dynamic, study.run, study.layout, units), details
+
+
+def _labelled(result: xr.Dataset, study: Study) -> xr.Dataset:
+    inputs, years = study.selection.inputs, np.unique(study.run.year)
+    result["gmst"] = "year", inputs.gmst.of_years(years)
+    result["valid"] = study.layout.variable(("target",), np.ones(len(study.layout.live))) == 1
+    return result.assign_coords(
+        time=inputs.temperature.time[study.selection.steps],
+        season_year=("time", study.run.year),
+        year=years,
+        **study.layout.coords,
+    )
