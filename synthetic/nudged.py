@@ -85,7 +85,7 @@ def nudged_pair(
     seed: int = 0,
     run: int = 0,
     *,
-    complications: Complications = Complications(),  # noqa: B008
+    complications: Complications = Complications(),
     years: tuple[int, int] = (1979, 2023),
     resolution: float | int = 5,
     warming: float | int = 0.22,
@@ -185,7 +185,7 @@ def _waves(
         waves *= spread / np.sqrt(np.mean(np.sum(np.abs(waves) ** 2, axis=0)))
         return (amplitude.real @ waves.real - amplitude.imag @ waves.imag).reshape(-1, *lat.shape)
 
-    return field(shapes[0], _HEIGHT_SPREAD), field(shapes[1], 1), field(shapes[2], 1)
+    return field(shapes[0], _HEIGHT_SPREAD), field(shapes[1], 1.0), field(shapes[2], 1.0)
 
 
 def _heating(

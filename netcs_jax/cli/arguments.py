@@ -12,6 +12,7 @@ _REFERENCES: dict[str, Any] = {
     "nargs": "+",
     "metavar": "SOURCE",
 }
+_METHOD: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "NAME"}
 _TARGETS = "table with a model column and one column a target, such as ECS (CSV or xlsx)"
 
 
@@ -86,6 +87,10 @@ def parser() -> argparse.ArgumentParser:
         command("evaluate", "compare the causal networks of an ensemble and of observations")
     )
 
+    _add_adjust_options(
+        command("adjust", "split temperature trends into circulation and thermodynamics")
+    )
+
     weigh = command("weigh", "turn distances into weights and constrained estimates")
     weigh.add_argument("distances", help="a result.nc of constrain, or a table of distances")
     table = weigh.add_mutually_exclusive_group(required=True)
@@ -103,8 +108,10 @@ def parser() -> argparse.ArgumentParser:
         "--diagnostics", nargs="+", metavar="NAME", help="the columns that are distances"
     )
 
-    demo = command("demo", "write a synthetic ensemble, run a workflow on it, and show the truth")
-    demo.add_argument("workflow", nargs="?", choices=("constrain", "evaluate"), default="constrain")
+    demo = command("demo", "write synthetic files, run a workflow on them, and show the truth")
+    workflows = "constrain", "evaluate", "adjust"
+    demo.add_argument("workflow", nargs="?", choices=workflows, default="constrain")
+    demo.add_argument("--method", **_METHOD, help="for adjust (default: ridge memory)")
     demo.add_argument("--models", type=int, metavar="N", help="default: 24, or 18 in families of 3")
     demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3, or 2")
     demo.add_argument(
@@ -168,6 +175,40 @@ def _add_evaluate_options(command: argparse.ArgumentParser) -> None:
         help="its two periods (default: 1860 1910 2050 2100)",
     )
     add("--seed", type=int, help="draws the surrogate baselines (default: 0)")
+
+
+def _add_adjust_options(command: argparse.ArgumentParser) -> None:
+    add, years = command.add_argument, ("FIRST", "LAST")
+    add("temperature", help=f"daily or monthly, on a grid or at stations: {_SOURCE}")
+    add("circulation", help="pressure, height, streamfunction, or both global winds")
+    add("gmst", help="table with a year column (CSV or xlsx), or a NetCDF series")
+    add("--method", **_METHOD, help="any of ridge (the default), memory, analogues, dea, unet")
+    add("--season", help="such as JJA or all (default: the months that the temperature holds)")
+    add("--period", nargs=2, type=int, metavar=years, help="years (default: all that are shared)")
+    add(
+        "--train",
+        action="append",
+        nargs="+",
+        metavar="SOURCE",
+        help="fit on another run's temperature, circulation and GMST (repeat for more runs), "
+        "or on a first and last year of this one",
+    )
+    add("--variable", help="needed where the temperature's file holds several fields")
+    add("--circulation-variable", metavar="NAME", help="the same for the circulation")
+    add(
+        "--circulation-kind",
+        choices=("pressure", "height", "streamfunction", "other"),
+        help="needed where neither units, name nor values tell it",
+    )
+    add("--level", type=float, metavar="HPA", help="needed where there are several levels")
+    add("--latitudes", nargs=2, type=float, metavar=("SOUTH", "NORTH"), help="of the targets")
+    add("--time-units", metavar="UNITS", help="for a time axis without, as 'hours since 1-1-1'")
+    add("--window", type=float, metavar="DEGREES", help="circulation around a target (default: 40)")
+    add("--penalty", nargs="+", type=float, help="the ridge's λ (default: cross-validated)")
+    add("--folds", dest="n_folds", type=int, metavar="N", help="of whole years (default: 5)")
+    add("--pretrained", metavar="RESULT", help="a result of the U-Net, to fine-tune")
+    add("--epochs", type=int, metavar="N", help="the most that the U-Net trains for (default: 40)")
+    add("--seed", type=int, help="draws the analogues and the U-Net's start (default: 0)")
 
 
 def _add_region_options(command: argparse.ArgumentParser, period: str) -> None:

@@ -1,26 +1,40 @@
 """The demos: a real workflow on synthetic files, with the truth added to its result."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 import netcs_jax as ncs
+from netcs_jax.errors import InputError
+from netcs_jax.studies.adjustment.benchmark import against_twin, true_means, true_trend
+
+_ENSEMBLE_OPTIONS = {"models": "--models", "n_members": "--members", "tie": "--tie"}
 
 
 def demo(*, workflow: str, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
-    run = _evaluate if workflow == "evaluate" else _constrain
-    result, ensemble, note = run(folder, progress, **options)
-    result.attrs["synthetic"] = (
-        f"The data is synthetic: pseudo-models drawn with seed {ensemble.seed}, whose dynamics "
-        f"correlate {ensemble.tie:g} with their targets. It says nothing about the Earth."
-    )
+    for name, flag in (
+        _ENSEMBLE_OPTIONS if workflow == "adjust" else {"method": "--method"}
+    ).items():
+        if name in options:
+            raise InputError(f"{flag} does not apply to the demo of {workflow}")
+    run = {"constrain": _constrain, "evaluate": _evaluate, "adjust": _adjust}[workflow]
+    result, source, note = run(folder, progress, **options)
+    result.attrs["synthetic"] = f"The data is synthetic: {source}. It says nothing about the Earth."
     return result.assign_attrs(notes=f"{result.attrs['notes']}\n{note}".strip())
+
+
+def _drawn(ensemble: Any) -> str:
+    return (
+        f"pseudo-models drawn with seed {ensemble.seed}, whose dynamics correlate "
+        f"{ensemble.tie:g} with their targets"
+    )
 
 
 def _constrain(
     folder: Path, progress: bool, models: int = 24, **options: Any
-) -> tuple[xr.Dataset, Any, str]:
+) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.pseudo_ensemble(models, **options)
     files = ensemble.write(folder)
     result = ncs.constrain(*files, progress=progress)
@@ -29,12 +43,12 @@ def _constrain(
         "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
         f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --sigma ECS=0.5 TCR=0.5"
     )
-    return result, ensemble, note
+    return result, _drawn(ensemble), note
 
 
 def _evaluate(
     folder: Path, progress: bool, models: int = 18, **options: Any
-) -> tuple[xr.Dataset, Any, str]:
+) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.family_ensemble(-(-models // 3), 3, **options)
     result = ncs.evaluate(**ensemble.write(folder), progress=progress)
     fidelity = ensemble.models["fidelity"]
@@ -47,4 +61,23 @@ def _evaluate(
         "The true families are those in the models' names. F1 correlates "
         f"{r:.2f} with the share of the world's links that a model truly has."
     )
-    return result, ensemble, note
+    return result, _drawn(ensemble), note
+
+
+def _adjust(
+    folder: Path, progress: bool, method: Sequence[str] = ("ridge", "memory"), seed: int = 0
+) -> tuple[xr.Dataset, str, str]:
+    earlier, pair = (ncs.synthetic.nudged_pair(seed, run) for run in range(2))
+    train, files = earlier.forced.write(folder / "train"), pair.forced.write(folder / "run")
+    result = ncs.adjust(*files, method=method, season="JJA", train=train, progress=progress)
+    result["land"], result["true_dynamic_trend"] = pair.land, true_trend(pair.dynamic, result)
+    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"]))
+    result["true_dynamic_area_mean"] = (
+        true_means(pair.dynamic, result).weighted(area).mean(["lat", "lon"])
+    )
+    scores = against_twin(result, pair).sel(protocol="circulation").to_dataframe()
+    listed = "; ".join(
+        f"{name} R² {row['r2']:.2f}, slope {row['slope']:.2f}" for name, row in scores.iterrows()
+    )
+    note = f"Dynamic trends over land against those of the unforced twin: {listed}."
+    return result, f"a forced run drawn with seed {seed}, whose twin gives the truth", note

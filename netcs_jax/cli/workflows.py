@@ -34,6 +34,7 @@ def run(
         "constrain": _constrain,
         "evaluate": _evaluate,
         "weigh": _weigh,
+        "adjust": _adjust,
         "demo": demo,
     }
     result = workflows[command](progress=not quiet, **options)
@@ -86,3 +87,11 @@ def _evaluate(**options: Any) -> xr.Dataset:
     if "change" in options:
         options["change"] = options["change"][:2], options["change"][2:]
     return ncs.evaluate(**options)
+
+
+def _adjust(**options: Any) -> xr.Dataset:
+    if len(options.get("method", [])) == 1:
+        options["method"] = options["method"][0]
+    if len(runs := options.get("train", [])) == 1 and all(map(str.isdigit, runs[0])):
+        options["train"] = list(map(int, runs[0]))
+    return ncs.adjust(**options)

@@ -33,7 +33,7 @@ def inverse_factor(matrix: Array, leading: bool = False) -> Array:
         pivot = whiten(jax.lax.dynamic_slice_in_dim(rows, k * width, width, 1), jnp.array(width))[0]
         pivot = jnp.where(jnp.isfinite(pivot), pivot, 0)
         rows = jax.lax.dynamic_update_slice_in_dim(pivot @ rows, pivot, k * width, 1)
-        work = jnp.where(block_of == k, jnp.where(block_of.T > k, 0, work), work)
+        work = jnp.where(block_of == k, jnp.where(k < block_of.T, 0, work), work)
         work -= jnp.where(block_of > k, rows, 0).T @ rows
         done = jnp.where(block_of > k, 0, rows)
         return jax.lax.dynamic_update_slice_in_dim(work, done, k * width, 0)

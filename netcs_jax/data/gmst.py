@@ -95,7 +95,7 @@ def _from_table(source: Any) -> tuple[pd.Series, np.ndarray]:
     if len(named) > 1:
         raise InputError(f"{table.origin}: which of {', '.join(named)} is GMST? Name it 'gmst'")
     return table.labels.reindex(columns=["year", "month", "day"]).apply(
-        lambda row: "-".join(row.dropna()), axis=1
+        lambda row: "-".join(map(str, row.dropna())), axis=1
     ), table.numbers[named[0]].to_numpy()
 
 
@@ -115,7 +115,8 @@ def _by_year_and_month(labels: list[str], values: np.ndarray) -> tuple[pd.Series
     rows = pd.DataFrame(map(_date, labels), columns=pd.Index(["year", "month", "rest"]))
     for at in np.flatnonzero(rows.duplicated())[:1]:
         raise InputError(
-            f"it has several values for {rows['year'][at]}; give one a year, or dates such as 1979-01"
+            f"it has several values for {rows['year'][at]}; give one a year, "
+            "or dates such as 1979-01"
         )
     rows = rows.assign(value=values)[np.isfinite(values)]
     if rows["year"].nunique() < 2:

@@ -46,7 +46,8 @@ class Repairs:
             listed = ", ".join(f"{level:g}" for level in levels)
             if self.level is None and len(levels) > 1:
                 raise InputError(
-                    f"it has several pressure levels ({listed} hPa); choose one with level (--level)"
+                    f"it has several pressure levels ({listed} hPa); "
+                    "choose one with level (--level)"
                 )
             if self.level is not None:
                 wanted = self.level / 100 if self.level > _MOST_HECTOPASCALS else self.level

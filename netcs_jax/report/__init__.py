@@ -15,20 +15,25 @@ from netcs_jax.report.maps import plot_causal_network, plot_regions, plot_streng
 from netcs_jax.report.modes import plot_loadings, plot_network
 from netcs_jax.report.page import write_report
 from netcs_jax.report.text import summary
+from netcs_jax.report.trends import plot_agreement, plot_area_mean, plot_r2, plot_trends
 
 __all__ = [
+    "plot_agreement",
+    "plot_area_mean",
     "plot_causal_network",
     "plot_distance_plane",
     "plot_f1_matrix",
     "plot_link_errors",
     "plot_loadings",
     "plot_network",
+    "plot_r2",
     "plot_ranges",
     "plot_ranking",
     "plot_regions",
     "plot_relation",
     "plot_skill",
     "plot_strength",
+    "plot_trends",
     "plot_weights",
     "summary",
     "write_report",

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -40,9 +41,7 @@ class MapView:
             np.where(result["valid"].values[:, self.order], np.nan, 1), cmap=ListedColormap([LAND])
         )
         self.ax.set(xlim=self.ax.get_xlim(), ylim=self.ax.get_ylim())
-        for axis, text in ((self.ax.xaxis, _longitude), (self.ax.yaxis, _latitude)):
-            axis.set_major_locator(MaxNLocator(7 if text is _longitude else 5, steps=[1, 3, 6, 10]))
-            axis.set_major_formatter(text)
+        label_degrees(self.ax, 7, 5)
 
     def fill(self, values: np.ndarray, **colours: Any) -> Any:
         return self.ax.pcolormesh(self.lon, self.lat, values, rasterized=True, **colours)
@@ -93,6 +92,13 @@ class MapView:
             loc="upper right",
             bbox_to_anchor=corner,
         )
+
+
+def label_degrees(ax: Axes, across: int, up: int) -> None:
+    """Label both axes in degrees, with at most so many intervals."""
+    for axis, text, most in ((ax.xaxis, _longitude, across), (ax.yaxis, _latitude, up)):
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 3, 6, 10]))
+        axis.set_major_formatter(text)
 
 
 def _longitude(x: float, _: Any) -> str:

@@ -11,7 +11,7 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from netcs_jax.report import charts, fingerprints, maps, modes, text
+from netcs_jax.report import charts, fingerprints, maps, modes, text, trend_text, trends
 from netcs_jax.report.style import diagnostic_name, season_name
 
 _TITLES = {
@@ -19,6 +19,7 @@ _TITLES = {
     "constrain": "netCS: models judged by their networks",
     "evaluate": "Causal model evaluation",
     "weigh": "netCS weights",
+    "adjust": "Dynamical adjustment",
 }
 
 
@@ -36,6 +37,8 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         charts=charts,
         maps=maps,
         modes=modes,
+        trends=trends,
+        trend_text=trend_text,
         fingerprints=fingerprints,
         ranking=_ranking_table(result),
         by_target=[result.sel(target=target) for target in targets],

@@ -95,5 +95,12 @@ def one_season(result: xr.Dataset, season: str | None) -> xr.Dataset:
     return result.isel(season=0) if season is None else result.sel(season=season)
 
 
+def by_method(result: xr.Dataset) -> dict[str, xr.Dataset]:
+    """A result of `adjust` for each of its methods, be they one or several."""
+    if "method_name" not in result.dims:
+        return {str(result["method_name"].item()): result}
+    return {str(name): result.sel(method_name=name) for name in result["method_name"].values}
+
+
 def season_name(season: Any) -> str:
     return "all year" if season == "all" else str(season)

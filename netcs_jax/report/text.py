@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from netcs_jax.report import trend_text
 from netcs_jax.report.style import diagnostic_name, season_name
 
 
@@ -10,6 +11,8 @@ def facts(result: xr.Dataset) -> list[str]:
     """What was analysed, in a sentence each."""
     if "pairwise_f1" in result:
         return _evaluation_facts(result)
+    if "dynamic_trend" in result:
+        return trend_text.facts(result)
     lines = []
     if "member" in result.dims:
         first, last = result.attrs["period"]
@@ -153,6 +156,8 @@ def summary(result: xr.Dataset) -> str:
     lines += facts(result)
     if "pairwise_f1" in result:
         lines += _evaluation_summary(result)
+    if "dynamic_trend" in result:
+        lines += trend_text.summary(result)
     for target in result["target"].values if "estimate" in result else ():
         one = result.sel(target=target)
         lines += [

@@ -93,11 +93,15 @@ def dea(
         def errors(rows: Array, y: Array) -> Array:
             """[fit, first or second fold, J, 1]: −R² summed over targets, up to a constant."""
             grams, moments = _fold_sums(folds, jnp.where(rows[:, None], x, 0), y)
-            scale = divide(jnp.ones(()), jnp.sum(centred(y, rows[:, None]) ** 2, 0, keepdims=True))
+            squares = jnp.sum(folds.split(y) ** 2, axis=1)
 
             def of_fit(step: tuple[Array, Array]) -> Array:
                 index, kept = step
                 inverse, c = orthogonal(*(jnp.tensordot(kept, s, 1) for s in (grams, moments)))
+                # Not even the variances of an inner fit's R² may see the folds that it leaves out.
+                seen = jnp.where(index < folds.count, kept, 1)
+                spread = seen @ squares - divide((seen @ moments[:, 0]) ** 2, seen @ grams[:, 0, 0])
+                scale = divide(jnp.ones(()), jnp.maximum(spread, 0))[None, :]
 
                 def on(fold: Array) -> Array:
                     cross = inverse @ grams[fold] @ inverse.T

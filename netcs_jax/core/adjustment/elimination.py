@@ -67,7 +67,8 @@ def _plan(block: Size, box: Size, n_common: int) -> list[_Level]:
             rest.append(np.flatnonzero(mine & ~common))
         remaining, first = remaining[rest[0]], 0 if levels else n_common
         shared = [np.concatenate([np.arange(first), columns + first]) for columns in shared]
-        levels.append(_Level(np.array(shared), np.array(rest) + first))
+        # JAX remembers a constant's dtype, and these serve calls with and without x64.
+        levels.append(_Level(np.array(shared, np.int32), np.array(rest, np.int32) + first))
     return levels
 
 

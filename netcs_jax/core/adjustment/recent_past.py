@@ -18,6 +18,8 @@ from netcs_jax.core.components import pca
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 _TUNING_TILES, _TUNING_SLOTS = 8, 16
+# Years are few, so their error is noisy; at full weight it overfits the settings.
+_YEARLY_SHARE = 0.25
 
 
 class MemoryRidge(Result):
@@ -102,9 +104,9 @@ def memory_ridge(
 
     The fit minimises RSS + ω Σ_years n·(mean residual)² + Σ_blocks λ|β|². Adam learns the time
     scales, each λ and ω on up to eight tiles, from the targets' mean of log(daily error) +
-    log(yearly error) on left-out folds. Each target's blocks are then scaled by the gains that best
-    predict those folds, which undoes the shrinkage of trends. Gaps are treated as in `windowed_ridge`. Differentiable in
-    the data, with the settings held fixed.
+    ¼ log(yearly error) on left-out folds. Each target's blocks are then scaled by the gains that
+    best predict those folds, which undoes the shrinkage of trends. Gaps are treated as in
+    `windowed_ridge`. Differentiable in the data, with the settings held fixed.
 
     Args:
         circulation: anomalies, best with the months before each season.
@@ -158,13 +160,14 @@ def memory_ridge(
             betas = sums.fits_without_each(kept, settings, len(gmst))
             errors = jax.vmap(sums.errors)(jnp.arange(folds.count), betas)
             errors = jnp.tensordot(kept, errors, 1)
-            return jnp.log(jnp.where(errors > 0, errors, 1)).sum()
+            daily, yearly = jnp.log(jnp.where(errors > 0, errors, 1)).sum(axis=1)
+            return daily + _YEARLY_SHARE * yearly
 
         return jax.lax.map(of_tile, tuning).sum()
 
     # The last row keeps every fold.
     kept = jnp.vstack([1 - alone[: folds.count * score], jnp.ones((1, folds.count))])
-    start = MemorySettings(scales, jnp.full(len(scales) + 1, 1e-3), jnp.array(3.0, float))
+    start = MemorySettings(scales, jnp.full(len(scales) + 1, 1e-4), jnp.array(3.0, float))
     learned = jax.lax.map(
         lambda row: learn(partial(left_out_error, kept=row), start, n_iterations), kept
     )

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from netcs_jax.core.adjustment.folds import Folds
 from netcs_jax.core.arrays import inverse_root
+from netcs_jax.core.dependence.regression import least_pivot
 from netcs_jax.core.linear import solve_positive, with_penalty
 
 FREE = 2
@@ -19,7 +20,7 @@ FREE = 2
 _GAIN_PRIOR = 3.0
 _LEARNING_RATE = 0.4
 # Of each setting's logarithm, from where it starts.
-_SCALE_RANGE, _PENALTY_RANGE, _WEIGHT_RANGE = 1.4, 9.0, 4.0
+_RANGES = 1.4, 10.0, 4.0
 
 
 class MemorySettings(eqx.Module):
@@ -60,6 +61,7 @@ class FoldSums(NamedTuple):
             for k in range(2)
         )
         each = settings.penalties.repeat((len(gram) - FREE) // len(settings.penalties))
+        each = jnp.maximum(each, least_pivot(each.dtype))
         return solve_positive(with_penalty(gram, jnp.pad(steps * each, (FREE, 0))), moment)
 
     def fits_without_each(self, kept: Array, settings: MemorySettings, steps: int) -> Array:
@@ -95,7 +97,7 @@ def learn(
     """Descend on the settings' logarithms by Adam."""
     import optax
 
-    ranges = MemorySettings(*map(jnp.asarray, (_SCALE_RANGE, _PENALTY_RANGE, _WEIGHT_RANGE)))
+    ranges = jax.tree.unflatten(jax.tree.structure(start), _RANGES)
     optimiser = optax.adam(
         optax.cosine_decay_schedule(_LEARNING_RATE, max(n_iterations, 1), 0.1), 0.7, 0.9
     )
@@ -106,7 +108,9 @@ def learn(
     def improve(_: Array, state: tuple) -> tuple:
         shifts, memory = state
         slope = jax.grad(lambda shifts: error(moved(shifts)))(shifts)
-        change, memory = optimiser.update(jax.tree.map(jnp.nan_to_num, slope), memory)
+        # Optax mixes its step count with floats.
+        with jax.numpy_dtype_promotion("standard"):
+            change, memory = optimiser.update(jax.tree.map(jnp.nan_to_num, slope), memory)
         shifts = jax.tree.map(
             lambda x, dx, most: jnp.clip(x + dx, -most, most), shifts, change, ranges
         )

@@ -14,7 +14,7 @@ _MOST_SLOTS, _LARGEST_SIDE = 256, 16
 
 
 class Windows(eqx.Module):
-    """Each target's box of grid cells. A tile holds the targets of a block of neighbouring cells."""
+    """Each target's box of grid cells. A tile holds the targets of a block of cells."""
 
     columns: Int[ArrayLike, "tile column"]
     """The grid cells under any window of the tile, row by row; `n_cells` outside the grid."""
@@ -33,7 +33,7 @@ class Windows(eqx.Module):
         return jnp.moveaxis(values[tile, ..., slot], 0, -1)
 
 
-def take(values: Array, columns: ArrayLike, fill: float = 0.0) -> Array:
+def take(values: Array, columns: ArrayLike, fill: float | bool = 0.0) -> Array:
     """The columns of `values[..., column]`, with `fill` for those out of range."""
     return values.at[..., columns].get(mode="fill", fill_value=values.dtype.type(fill))
 

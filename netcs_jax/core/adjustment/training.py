@@ -1,6 +1,6 @@
 """Training and fine-tuning of the U-Net."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -84,7 +84,9 @@ def train_unet(
         def descend(index: Array, current: tuple[UNet, Any]) -> tuple[UNet, Any]:
             rows = order[(index * batch + jnp.arange(batch)) % jnp.maximum(training.sum(), 1)]
             slope = jax.grad(lambda net: divide(*squares(net, rows, training[rows])))(current[0])
-            change, moments = optimiser.update(slope, current[1])
+            # Optax mixes its step count with floats.
+            with jax.numpy_dtype_promotion("standard"):
+                change, moments = optimiser.update(slope, current[1])
             return jax.tree.map(lambda x, dx: x - rate * dx, current[0], change), moments
 
         count = jnp.maximum(batches(training), _LEAST_BATCHES)
@@ -96,7 +98,8 @@ def train_unet(
         return done + 1, stale, rate, best, jnp.fmin(loss, least), current
 
     zero, rate = jnp.zeros((), int), jnp.asarray(learning_rate, dtype)
-    start = zero, zero, rate, network, validate(network), (network, optimiser.init(network))
+    moments = optimiser.init(cast(Any, network))
+    start = zero, zero, rate, network, validate(network), (network, moments)
     epochs, _, _, best, loss, last = jax.lax.while_loop(
         lambda state: (state[0] < max_epochs) & (state[1] < patience), epoch, start
     )

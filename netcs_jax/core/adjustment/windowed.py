@@ -1,5 +1,7 @@
 """Ridge regression of each target on the circulation around it (Pfleiderer et al., eq. 1)."""
 
+from functools import reduce
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -119,8 +121,10 @@ def windowed_ridge(
         status_if(steps.sum() <= _FREE, Status.TOO_FEW_SAMPLES),
         status_if(singular.any(), Status.ILL_CONDITIONED),
     )
-    outputs = jax.tree.map(lambda x: nan_unless_ok(status, windows.place(x)), outputs)
-    return WindowedRidge(status, nan_unless_ok(status, weights), *outputs, windows)
+    warming, chosen, left_out = jax.tree.map(
+        lambda x: nan_unless_ok(status, windows.place(x)), outputs
+    )
+    return WindowedRidge(status, nan_unless_ok(status, weights), warming, chosen, left_out, windows)
 
 
 def _cross_validate(
@@ -164,7 +168,10 @@ def _cross_validate(
 
     def fit(errors: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         index, kept = step
-        gram, moment = (sum(kept[k] * each[k] for k in range(n_folds)) for each in (grams, moments))
+        gram, moment = (
+            reduce(jnp.add, (kept[k] * each[k] for k in range(n_folds)))
+            for each in (grams, moments)
+        )
         betas = jax.lax.map(lambda penalty: solve(gram, moment, penalty), penalties)
         if tuned:
             scored = (index + jnp.arange(2 if score else 1)) % n_folds
@@ -173,5 +180,5 @@ def _cross_validate(
         return errors, jnp.take_along_axis(betas, choices(errors)[index][None, None], axis=0)[0]
 
     errors = jnp.zeros((len(sets), 2 if score else 1, len(penalties), n_slots))
-    errors, betas = jax.lax.scan(fit, errors, (jnp.arange(len(sets)), (~sets).astype(float)))
+    errors, betas = jax.lax.scan(fit, errors, (jnp.arange(len(sets)), jnp.asarray(~sets, float)))
     return betas[-1], choices(errors)[-1], x @ betas[first_single:-1] if score else None

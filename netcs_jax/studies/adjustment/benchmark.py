@@ -9,7 +9,6 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from netcs_jax import core, synthetic
-from netcs_jax.studies.adjustment.parts import seasonal
 from netcs_jax.studies.adjustment.workflow import METHODS, Methods, adjust
 from netcs_jax.studies.edge import Whole, workflow
 
@@ -37,7 +36,7 @@ def score_adjustment(
         options: further arguments of `adjust`.
         world: those of `synthetic.nudged_pair`, such as `complications` or `years`.
 
-    Returns `sign`, `correlation`, `r2` and `slope`, each by (protocol, method, seed). The protocol
+    Returns `sign`, `correlation`, `r2` and `slope`, by (protocol, method_name, seed). Protocol
     "circulation" sets the trend of `dynamic` against the twin's less the effect of its GMST. In
     "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the truth is
     the twin's whole trend.
@@ -55,18 +54,23 @@ def score_adjustment(
     return table
 
 
+def true_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    """A twin's seasonal anomalies over the result's seasons and cells."""
+    steps = field.sel(time=result["time"], lat=result["lat"]).astype(float)
+    means = steps.groupby(result["season_year"].rename("year")).mean()
+    return (means - means.mean("year")).drop_vars("method_name", errors="ignore")
+
+
+@workflow
 def true_trend(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    """The trend per decade of a twin's field over the result's seasons and cells."""
-    steps = field.sel(time=result["time"], lat=result["lat"])
-    means = seasonal(
-        steps.values.reshape(len(steps), -1).astype(float), result["season_year"].values
-    )
-    slope = np.asarray(core.fit_line(means, result["year"].values / 10).slope)
-    return result["anomaly_trend"].copy(data=slope.reshape(steps.shape[1:]))
+    """Their trend per decade."""
+    line = core.fit_line(true_means(field, result).values, result["year"].values / 10)
+    return result["anomaly_trend"].copy(data=np.asarray(line.slope))
 
 
+@workflow
 def against_twin(result: xr.Dataset, pair: synthetic.NudgedPair) -> xr.Dataset:
-    """The four scores by (protocol, method)."""
+    """The four scores by (protocol, method_name)."""
     years = result["year"].values
     drift = float(core.fit_line(pair.twin_gmst.loc[years].to_numpy(), years / 10).slope)
     protocols = {
@@ -78,7 +82,11 @@ def against_twin(result: xr.Dataset, pair: synthetic.NudgedPair) -> xr.Dataset:
         truth = true_trend(field, result).where(pair.land).values.ravel()
         skills = [core.trend_skill(each.values.ravel(), truth) for each in estimates]
         rows.append([[float(getattr(skill, name)) for name in SCORES] for skill in skills])
-    coords = {"protocol": list(protocols), "method": result["method"].values, "score": list(SCORES)}
+    coords = {
+        "protocol": list(protocols),
+        "method_name": result["method_name"].values,
+        "score": list(SCORES),
+    }
     return xr.DataArray(rows, coords).to_dataset("score")
 
 
@@ -92,7 +100,7 @@ def _text(table: xr.Dataset) -> str:
     blocks = []
     for index, title in enumerate(titles):
         rows = [[cell(each, name) for each in table[name].values[index]] for name in SCORES]
-        frame = pd.DataFrame(rows, pd.Index(_LABELS), pd.Index(table["method"].values))
+        frame = pd.DataFrame(rows, pd.Index(_LABELS), pd.Index(table["method_name"].values))
         blocks.append(f"{title}\n{frame.to_string(col_space=12)}")
     note = f"Synthetic runs, {table.sizes['seed']} seeds; not comparable with the paper's CESM2."
     return "\n\n".join([*blocks, note])

@@ -183,7 +183,7 @@ def refitted(
 
 def from_function(function: UserMethod) -> Callable[[Sample, Sample, Setup], Fit]:
     def learn(train: Sample, _: Setup) -> Model:
-        shown = train.rows(np.isfinite(train.temperature).any(axis=1))
+        shown = train.rows(np.isfinite(train.temperature).sum(axis=1) > 0)
 
         def model(run: Sample) -> tuple[np.ndarray, dict[str, Any]]:
             dynamic = np.array(function(shown, run), float)
@@ -216,7 +216,7 @@ def learn_analogues(train: Sample, setup: Setup) -> Model:
                 library_time=library.month[stock],
             )
             outputs[:, mine] = found.dynamic, found.spread
-        dynamic, spread = outputs[:, wanted.index]
+        dynamic, spread = outputs[:, wanted.of_step]
         return dynamic, {"analogue_spread": (("time", "target"), spread)}
 
     return model
@@ -229,7 +229,7 @@ class _Monthly(NamedTuple):
     month: np.ndarray
     circulation: np.ndarray
     temperature: np.ndarray
-    index: np.ndarray
+    of_step: np.ndarray
 
     @classmethod
     def of(cls, sample: Sample, with_temperature: bool = True) -> "_Monthly":
@@ -238,9 +238,5 @@ class _Monthly(NamedTuple):
         )
         means = partial(core.seasonal_means, season=index, n_seasons=len(year), least_share=0.75)
         temperature = sample.temperature if with_temperature else sample.temperature[:, :1]
-        return cls(
-            year,
-            month,
-            *(np.asarray(means(x)) for x in (sample.weighted_circulation, temperature)),
-            index,
-        )
+        flow, warmth = (np.asarray(means(x)) for x in (sample.weighted_circulation, temperature))
+        return cls(year, month, flow, warmth, index)

@@ -74,21 +74,35 @@ def seasonal(values: np.ndarray, year: np.ndarray) -> np.ndarray:
     )
 
 
+def _area_mean(means: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """The year's term in a fit of one level a target and one a year, with a mean of zero.
+
+    A plain mean would lose trend wherever targets cover different years.
+    """
+    present = np.isfinite(means)
+    values, weights = np.where(present, means, 0), present * area
+    shares = present / np.maximum(present.sum(axis=0), 1)
+    system = np.diag(weights.sum(axis=1)) - weights @ shares.T
+    right = np.sum(weights * (values - np.sum(shares * values, axis=0)), axis=1)
+    return np.where(present.any(axis=1), np.linalg.lstsq(system, right, 1e-10)[0], np.nan)
+
+
 def with_trend(
     name: str, values: np.ndarray, run: Sample, layout: Layout, units: str
 ) -> dict[str, xr.Variable]:
     """A part, the trend of its seasonal means, and their area mean."""
     means = seasonal(values, run.year)
     line = core.fit_line(means, np.unique(run.year) / 10)
-    weights = np.isfinite(means) * layout.area
-    total = weights.sum(axis=1)
     plain, per_decade = ({"units": text} if units else {} for text in (units, f"{units}/decade"))
-    area_mean = np.nansum(means * weights, axis=1) / np.where(total > 0, total, np.nan)
+    area_mean = _area_mean(means, layout.area)
+    overall = core.fit_line(area_mean, np.unique(run.year) / 10)
     return {
         name: layout.variable(("time", "target"), values, plain),
         f"{name}_trend": layout.variable(("target",), line.slope, per_decade),
         f"{name}_trend_error": layout.variable(("target",), line.error, per_decade),
         f"{name}_area_mean": xr.Variable("year", area_mean, plain),
+        f"{name}_area_trend": layout.variable((), overall.slope, per_decade),
+        f"{name}_area_trend_error": layout.variable((), overall.error, per_decade),
     }
 
 

@@ -43,7 +43,7 @@ class Domain:
 
     @property
     def hemispheric(self) -> bool:
-        return self.band.wraps and np.ptp(self.band.lat) >= _HEMISPHERIC_DEGREES
+        return self.band.wraps and float(np.ptp(self.band.lat)) >= _HEMISPHERIC_DEGREES
 
 
 def circulation_grid(circulation: Sampled) -> Grid:

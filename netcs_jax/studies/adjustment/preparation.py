@@ -154,14 +154,17 @@ def _notes(
         notes.append(f"{blank} steps lack the circulation, and are missing in the result.")
     if too_short:
         notes.append(
-            f"{too_short} targets have fewer than {needs.n_folds} complete seasons to train on, and are left out."
+            f"{too_short} targets have fewer than {needs.n_folds} complete seasons to train on, "
+            "and are left out."
         )
     if "GMST" in flow.warming:
         notes.append(
-            f"Heights warm with the air: {flow.warming}. A uniform trend of the circulation cannot be told from that."
+            f"Heights warm with the air: {flow.warming}. A uniform trend of the "
+            "circulation cannot be told from that."
         )
     if flow.kind == "other":
         notes.append(
-            "The circulation was not recognised. If it is a height, pass circulation_kind='height', or its warming will count as dynamic."
+            "The circulation was not recognised. If it is a height, pass "
+            "circulation_kind='height', or its warming will count as dynamic."
         )
     return notes

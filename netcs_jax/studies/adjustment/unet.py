@@ -27,19 +27,16 @@ def learn_unet(train: Sample, setup: Setup) -> Model:
     anomaly = train.temperature - np.asarray(normal)
     start, order = jax.random.split(jax.random.key(setup.seed))
     positions = train.grid.positions(train.target_lat, train.target_lon)
-    network, options = setup.network, {"learning_rate": _FINE_TUNING_RATE}
-    if network is None:
-        network, options = (
-            core.UNet(
-                start,
-                train.grid.shape,
-                positions=positions,
-                wraps=train.grid.wraps,
-                input_scale=_spread(train.circulation),
-                output_scale=_spread(anomaly),
-                dtype=np.float32,
-            ),
-            {},
+    options: dict[str, Any] = {} if setup.network is None else {"learning_rate": _FINE_TUNING_RATE}
+    if (network := setup.network) is None:
+        network = core.UNet(
+            start,
+            train.grid.shape,
+            positions=positions,
+            wraps=train.grid.wraps,
+            input_scale=_spread(train.circulation),
+            output_scale=_spread(anomaly),
+            dtype=np.float32,
         )
     elif (network.shape, network.fixed[0].shape) != (train.grid.shape, positions.shape) or (
         not np.allclose(network.fixed[0], positions, atol=1e-3)
@@ -107,7 +104,7 @@ def open_unet(source: Stored) -> core.UNet:
     flat, restore = ravel_pytree(blank)
     if _layout(blank) != values.attrs["layout"] or flat.shape != values.shape:
         raise InputError("The stored U-Net's parameters do not fit its sizes")
-    return restore(values.values.astype(flat.dtype))
+    return restore(jax.numpy.asarray(values.values, flat.dtype))
 
 
 def weather_variables(known: list[Weather]) -> dict[str, Any]:

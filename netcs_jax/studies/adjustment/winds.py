@@ -71,15 +71,18 @@ def from_winds(u: Run, v: Run) -> Sampled:
             raise InputError(f"{error}; for a region, use heights or pressure") from error
 
     def blocks(years: Years | None) -> Iterator[np.ndarray]:
-        for winds in zip(*(_evenly(blocks_on(run, grid, years)) for run in (u, v)), strict=True):
-            gaps = np.isnan(winds).any(axis=0)
-            if np.any(gaps.any(axis=1) & ~gaps.all(axis=1)):
+        for east, north in zip(
+            *(_evenly(blocks_on(run, grid, years)) for run in (u, v)), strict=True
+        ):
+            gaps = np.isnan(east + north).mean(axis=1)
+            if np.any((gaps > 0) & (gaps < 1)):
                 raise InputError(
                     "the winds have missing cells, as where a level lies below the ground; a "
                     "streamfunction needs them all"
                 )
-            maps = (wind.reshape(-1, *grid.shape) for wind in winds)
-            yield np.asarray(core.streamfunction(*maps, harmonics)).reshape(len(gaps), -1)
+            shape = len(gaps), *grid.shape
+            psi = core.streamfunction(east.reshape(shape), north.reshape(shape), harmonics)
+            yield np.asarray(psi).reshape(east.shape)
 
     attrs = {"standard_name": "atmosphere_horizontal_streamfunction", "units": "m2 s-1"}
     field = xr.DataArray(0, name="psi", attrs=attrs)

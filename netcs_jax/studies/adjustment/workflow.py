@@ -71,20 +71,20 @@ def adjust(
         circulation: pressure, height or streamfunction on any rectilinear grid, or global winds.
         gmst: a table with a `year` column, or a yearly, monthly or daily series.
         method: "ridge", "analogues", "dea", "unet", "memory", or a function `f(train, run)` of two
-            `Sample`s that returns the run's dynamic part. A list or mapping of them adds a `method`
-            dimension.
+            `Sample`s that returns the run's dynamic part. A list or mapping of them adds the
+            dimension `method_name`.
         season: such as "JJA" or "all"; by default the months that the temperature holds.
         period: the first and last year. December belongs to the next year's winter.
         train: what to fit on, in place of the data itself: another run's `(temperature,
             circulation, gmst)`, a list of those, or a first and last year of this run.
         seed: draws the analogues and the U-Net's start.
-        variable, circulation_variable, level: needed where files hold several fields or levels (hPa).
+        variable, circulation_variable, level: where files hold several fields or levels (hPa).
         circulation_kind: needed where neither units, name nor values tell it.
         latitudes: the southern and northern limit of the targets.
         time_units: for a file whose time axis has none.
         window: the side in degrees of the circulation around a target. All methods see the
             circulation up to half of it beyond the outermost targets.
-        penalty: the ridge's λ in RSS + λ·|β|² for standardised predictors, or several to choose from.
+        penalty: the ridge's λ in RSS + λ·|β|² for standardised predictors, or several to try.
         n_folds: for cross-validation over whole years.
         pretrained: a result of the U-Net on the same places, whose network is fine-tuned.
         epochs: the most that the U-Net trains for; 0 applies `pretrained` as it is.
@@ -95,19 +95,9 @@ def adjust(
     """
     fitters = _fitters(method)
     penalties = None if penalty is None else np.atleast_1d(np.array(penalty, float))
-    if not (window > 0 and n_folds >= 3 and epochs >= (pretrained is None)):
-        raise InputError(
-            "window must be positive, n_folds at least 3, and epochs at least 1 without pretrained"
-        )
-    if penalties is not None and not (
-        penalties.size and np.all((penalties >= 0) & np.isfinite(penalties))
-    ):
-        raise InputError(f"penalty must be zero or more, not {penalty}")
-    for option, value, name in (("penalty", penalty, "ridge"), ("pretrained", pretrained, "unet")):
-        if value is not None and METHODS[name] not in fitters.values():
-            raise InputError(f"{option} is for method={name!r}")
-    stored = None if pretrained is None else open_result(pretrained)
-    network = None if stored is None else unet.open_unet(stored)
+    _check_options(fitters, window, n_folds, epochs, penalties, pretrained)
+    stored = xr.Dataset() if pretrained is None else open_result(pretrained)
+    network = None if pretrained is None else unet.open_unet(stored)
 
     opener = Opener(
         variable, circulation_variable, None if level is None else float(level), time_units
@@ -125,22 +115,15 @@ def adjust(
     )
     with tqdm(desc="Reading", total=1 + len(fitters), unit="step", disable=not progress) as bar:
         study = prepare(inputs, training, season, period, needs)
-        if (
-            stored is not None
-            and stored.attrs.get("circulation_kind", study.flow.kind) != study.flow.kind
-        ):
-            raise InputError(
-                f"The pretrained network is for {stored.attrs['circulation_kind']}, not {study.flow.kind}"
-            )
+        if (kind := stored.attrs.get("circulation_kind", study.flow.kind)) != study.flow.kind:
+            raise InputError(f"The pretrained network is for {kind}, not {study.flow.kind}")
         unseen = ~seen_steps(study.run, study.train.weather)
         score = len(np.unique(study.run.year[unseen])) < _LEAST_UNSEEN_YEARS
         folds = core.year_folds(study.train.year, int(n_folds))
         setup = Setup(folds, score, int(seed), float(window), penalties, network, int(epochs))
-        units, known = (
-            anomaly_units(inputs.temperature.field),
-            [] if stored is None else unet.stored_weather(stored),
-        )
-        splits, details = [], {}
+        units, known = anomaly_units(inputs.temperature.field), unet.stored_weather(stored)
+        splits: list[xr.Dataset] = []
+        details = {}
         for name, fitter in fitters.items():
             bar.set_description(name)
             bar.update()
@@ -149,14 +132,16 @@ def adjust(
             details |= more
         bar.update()
 
-    single = isinstance(method, str) or callable(method)
-    result = splits[0] if single else xr.concat(splits, "method", data_vars="all")
+    # Not "method": `sel(method=...)` is xarray's own option, and would select nothing.
+    if isinstance(method, str) or callable(method):
+        result = splits[0].assign_coords(method_name=next(iter(fitters)))
+    else:
+        result = xr.concat(splits, "method_name", data_vars="all")
+        result.coords["method_name"] = list(fitters)
     result = result.assign(
         with_trend("anomaly", study.run.temperature, study.run, study.layout, units) | details
     )
-    result = _labelled(result, study).assign_coords(
-        method=next(iter(fitters)) if single else list(fitters)
-    )
+    result = _labelled(result, study)
     years = np.unique(study.run.year)
     return result.assign_attrs(
         provenance(
@@ -203,6 +188,30 @@ def _fitters(method: Methods) -> dict[str, Fitter]:
     if not fitters:
         raise InputError("No method is given")
     return fitters
+
+
+def _check_options(
+    fitters: dict[str, Fitter],
+    window: Number,
+    n_folds: Whole,
+    epochs: Whole,
+    penalties: np.ndarray | None,
+    pretrained: unet.Stored | None,
+) -> None:
+    if not (window > 0 and n_folds >= 3 and epochs >= (pretrained is None)):
+        raise InputError(
+            "window must be positive, n_folds at least 3, and epochs at least 1 without pretrained"
+        )
+    if penalties is not None and not (
+        penalties.size and 0 <= penalties.min() <= penalties.max() < np.inf
+    ):
+        raise InputError(f"penalty must be zero or more, not {penalties}")
+    for option, value, name in (
+        ("penalty", penalties, "ridge"),
+        ("pretrained", pretrained, "unet"),
+    ):
+        if value is not None and METHODS[name] not in fitters.values():
+            raise InputError(f"{option} is for method={name!r}")
 
 
 def _training(
