@@ -97,7 +97,7 @@ def _trend_label(result: xr.Dataset) -> str:
 
 
 def _about_zero(*fields: xr.DataArray) -> Normalize:
-    limit = np.nanquantile(np.abs([field.values for field in fields]), 0.995) or 1.0
+    limit = np.nanquantile(np.abs([field.values for field in fields]), 0.99) or 1.0
     return Normalize(-limit, limit)
 
 
@@ -147,7 +147,8 @@ def _draw(ax: Axes, result: xr.Dataset, field: xr.DataArray, style: dict[str, An
     lon, lat, values = _points(result, field)
     if lon.ndim == 1 or min(lon.shape) < 2:
         ax.margins(0.08)
-        size = float(np.clip(4000 / lon.size, 4, 45))
+        share = _points(result, result["n_seasons"].fillna(0))[2].ravel() / result.sizes["year"]
+        size = np.clip(4000 / lon.size, 4, 55) * (0.15 + 0.85 * share)
         marks = {"edgecolors": "0.25", "linewidths": 0.4, "plotnonfinite": True}
         return ax.scatter(lon.ravel(), lat.ravel(), size, values.ravel(), **marks, **style)
     mesh = ax.pcolormesh(lon[0], lat[:, 0], values, rasterized=True, **style)

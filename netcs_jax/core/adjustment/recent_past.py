@@ -85,6 +85,13 @@ def _features(series: Array, clock: _Clock, scales: Array) -> Array:
     return jnp.hstack([series[clock.at], means[clock.at].reshape(len(clock.at), -1)])
 
 
+def _tunable_features(series: Array, clock: _Clock, scales: Array) -> Array:
+    """`_features`, made linear in the scales, since a backward pass through time is slow."""
+    fixed = jax.lax.stop_gradient(scales)
+    values, slopes = jax.jvp(partial(_features, series, clock), (fixed,), (jnp.ones_like(fixed),))
+    return values + slopes * jnp.pad(scales - fixed, (1, 0)).repeat(series.shape[1])[None, :]
+
+
 @compiled("n_modes", "n_iterations", "score")
 def memory_ridge(
     circulation: Real[ArrayLike, "step cell"],
@@ -137,11 +144,10 @@ def memory_ridge(
         patterns = jnp.nan_to_num(modes.loadings / jnp.sqrt(modes.total_variance)) * scale[:, None]
         return patterns, values @ patterns
 
-    def design(series: Array, y: Array, settings: MemorySettings) -> tuple[Array, Array, FoldSums]:
+    def design(features: Array, y: Array) -> tuple[Array, Array, FoldSums]:
         present = jnp.isfinite(y) & steps[:, None]
         rows = present.any(axis=1)
-        x = jnp.hstack([free, _features(series, clock, settings.time_scales)])
-        x = jnp.where(rows[:, None], x, 0)
+        x = jnp.where(rows[:, None], jnp.hstack([free, features]), 0)
         return x, present, FoldSums.of(x, jnp.where(present, y, 0), rows, folds)
 
     n_tiles, n_slots = np.shape(windows.targets)
@@ -156,7 +162,7 @@ def memory_ridge(
 
     def left_out_error(settings: MemorySettings, kept: Array) -> Array:
         def of_tile(tile: tuple[Array, Array]) -> Array:
-            sums = design(*tile, settings)[2]
+            sums = design(_tunable_features(tile[0], clock, settings.time_scales), tile[1])[2]
             betas = sums.fits_without_each(kept, settings, len(gmst))
             errors = jax.vmap(sums.errors)(jnp.arange(folds.count), betas)
             errors = jnp.tensordot(kept, errors, 1)
@@ -178,7 +184,7 @@ def memory_ridge(
 
         def fit(step: tuple[MemorySettings, Array, Array]) -> tuple[Array, Array, Array]:
             settings, kept, fold = step
-            x, present, sums = design(tile[0], y, settings)
+            x, present, sums = design(_features(tile[0], clock, settings.time_scales), y)
             beta = sums.calibrated_fit(kept, settings, len(gmst))
             return beta, folds.split(x)[fold] @ beta, present
 

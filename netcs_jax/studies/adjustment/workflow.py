@@ -19,7 +19,7 @@ from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment import methods, unet
 from netcs_jax.studies.adjustment.loading import Inputs, Opener
 from netcs_jax.studies.adjustment.methods import Fit, Setup, UserMethod
-from netcs_jax.studies.adjustment.parts import PARTS, skill, split, with_trend
+from netcs_jax.studies.adjustment.parts import PARTS, seasonal, skill, split, with_trend
 from netcs_jax.studies.adjustment.places import within_latitudes
 from netcs_jax.studies.adjustment.preparation import Needs, Study, prepare
 from netcs_jax.studies.adjustment.samples import Sample, Weather, seen_steps
@@ -37,7 +37,7 @@ METHODS: dict[str, Fitter] = {
     "memory": methods.memory,
 }
 _SPELLINGS = {"u-net": "unet", "analogs": "analogues", "analogue": "analogues"}
-_LEAST_UNSEEN_YEARS = 3
+_LEAST_UNSEEN_YEARS, _SHORT_RECORD = 3, 0.75
 
 
 @workflow
@@ -257,6 +257,13 @@ def _apply(
 def _labelled(result: xr.Dataset, study: Study) -> xr.Dataset:
     inputs, years = study.selection.inputs, np.unique(study.run.year)
     result["gmst"] = "year", inputs.gmst.of_years(years)
+    counts = np.isfinite(seasonal(study.run.temperature, study.run.year)).sum(axis=0, dtype=float)
+    result["n_seasons"] = study.layout.variable(("target",), counts)
+    if short := int(np.sum(counts < _SHORT_RECORD * len(years))):
+        study.notes.append(
+            f"{short} targets have under {_SHORT_RECORD:.0%} of the seasons, so their trends are "
+            "those of their own years; see n_seasons."
+        )
     result["valid"] = study.layout.variable(("target",), np.ones(len(study.layout.live))) == 1
     return result.assign_coords(
         time=inputs.temperature.time[study.selection.steps],
