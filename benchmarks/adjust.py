@@ -17,7 +17,8 @@ from scipy import ndimage, stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.metrics import r2_score
-from timing import NETCS, READ, cold_and_warm, header, process, row, seconds
+from sklearn.model_selection import PredefinedSplit
+from timing import NETCS, READ, header, process, row, seconds
 
 import netcs_jax as ncs
 from netcs_jax import core
@@ -40,11 +41,11 @@ def fields(seed: int, steps: int = len(YEAR)) -> tuple[np.ndarray, np.ndarray, n
     return flow.reshape(steps, -1).astype(float), warmth, gmst
 
 
-def compare(name: str, ours: Callable[[], Any], peers: dict[str, Any]) -> None:
-    cold, warm = cold_and_warm(lambda: jax.block_until_ready(ours()), 1)
+def compare(name: str, ours: Callable[[], Any], peers: dict[str, Any], once: bool = False) -> None:
+    times = [seconds(lambda: jax.block_until_ready(ours())) for _ in range(1 if once else 2)]
     for peer, theirs in peers.items():
-        times = f"{cold:.1f} s", f"{warm:.2f} s", f"{peer}: {theirs:,.0f} s"
-        row(name, *times, f"{theirs / warm:,.1f}×")
+        shown = f"{times[0]:.1f} s", "" if once else f"{times[1]:.1f} s"
+        row(name, *shown, f"{peer}: {theirs:,.0f} s", f"{theirs / times[-1]:,.1f}×")
 
 
 def ridge(seed: int) -> None:
@@ -75,12 +76,13 @@ def ridge(seed: int) -> None:
     )
     assert np.allclose(np.asarray(fitted(penalty=PENALTY))[:, cells].T, terms, 0, 1e-8)
     penalties = 10.0 ** np.arange(-7, 1) * len(YEAR) * 43 * 33
-    times = [by_peer(cell, RidgeCV(penalties))[0] for cell in cells[:3]]
-    compare(
-        "ridge, 8 penalties × 5 folds",
-        lambda: fitted(folds=FOLDS),
-        {"`RidgeCV`": scale * np.median(times)},
-    )
+    splits = {"the same folds": PredefinedSplit(YEAR % 5), "single days left out": None}
+    peers = {
+        f"`RidgeCV`, {name}": scale
+        * np.mean([by_peer(c, RidgeCV(penalties, cv=cv))[0] for c in cells[:2]])
+        for name, cv in splits.items()
+    }
+    compare("ridge, 8 penalties × 5 folds", lambda: fitted(folds=FOLDS), peers, once=True)
 
 
 def analogues(seed: int) -> None:

@@ -172,7 +172,12 @@ def _cross_validate(
             reduce(jnp.add, (kept[k] * each[k] for k in range(n_folds)))
             for each in (grams, moments)
         )
-        betas = jax.lax.map(lambda penalty: solve(gram, moment, penalty), penalties)
+        taken = jnp.any(choices(errors)[-1][None] == jnp.arange(len(penalties))[:, None], axis=1)
+
+        def if_needed(step: tuple[Array, Array]) -> Array:
+            return jax.lax.cond(step[1], lambda: solve(gram, moment, step[0]), lambda: 0 * moment)
+
+        betas = jax.lax.map(if_needed, (penalties, taken | (index < len(sets) - 1)))
         if tuned:
             scored = (index + jnp.arange(2 if score else 1)) % n_folds
             misses = y[scored][:, None] - jnp.einsum("frc,lcs->flrs", x[scored], betas)
