@@ -12,6 +12,7 @@ from netcs_jax.errors import InputError
 if TYPE_CHECKING:
     from netcs_jax import core, report, synthetic
     from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_field
+    from netcs_jax.data.features import open_members
     from netcs_jax.data.grid import nearest_neighbours
     from netcs_jax.data.results import open_result, save_result
     from netcs_jax.interop import from_tigramite, to_tigramite
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
     from netcs_jax.studies.adjustment.winds import streamfunction
     from netcs_jax.studies.adjustment.workflow import adjust
     from netcs_jax.studies.constraint import constrain, score
+    from netcs_jax.studies.diagnostics.fields import field_distances, map_distances
     from netcs_jax.studies.evaluation import evaluate
     from netcs_jax.studies.families import fingerprints
     from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
     from netcs_jax.studies.preparation import anomalies
     from netcs_jax.studies.regions import find_regions
-    from netcs_jax.studies.weighting import weigh
+    from netcs_jax.studies.weighting.benchmark import score_weighting
+    from netcs_jax.studies.weighting.workflow import weigh
 
 __all__ = [
     "Ensemble",
@@ -37,12 +40,15 @@ __all__ = [
     "constrain",
     "core",
     "evaluate",
+    "field_distances",
     "find_regions",
     "fingerprints",
     "from_tigramite",
+    "map_distances",
     "nearest_neighbours",
     "open_ensemble",
     "open_field",
+    "open_members",
     "open_result",
     "open_unet",
     "precipitation_change",
@@ -52,6 +58,7 @@ __all__ = [
     "save_unet",
     "score",
     "score_adjustment",
+    "score_weighting",
     "streamfunction",
     "synthetic",
     "to_tigramite",
@@ -82,7 +89,11 @@ _HOMES = {
     "save_result": "data.results",
     "score": "studies.constraint",
     "to_tigramite": "interop",
-    "weigh": "studies.weighting",
+    "weigh": "studies.weighting.workflow",
+    "score_weighting": "studies.weighting.benchmark",
+    "field_distances": "studies.diagnostics.fields",
+    "map_distances": "studies.diagnostics.fields",
+    "open_members": "data.features",
 }
 
 

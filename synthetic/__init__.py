@@ -11,9 +11,11 @@ from netcs_jax.synthetic.processes import (
     random_surrogate,
     stable_var,
 )
+from netcs_jax.synthetic.traits import DistanceEnsemble, distance_ensemble
 
 __all__ = [
     "Complications",
+    "DistanceEnsemble",
     "FamilyEnsemble",
     "ForcedRun",
     "ModeField",
@@ -21,6 +23,7 @@ __all__ = [
     "PlantedField",
     "PseudoEnsemble",
     "VarProcess",
+    "distance_ensemble",
     "family_ensemble",
     "independent_surrogate",
     "mode_field",

@@ -64,7 +64,7 @@ def test_other_layouts_units_and_levels_give_the_same_result(run, adjusted):
     assert_same(ncs.adjust(celsius, levels, run.gmst + 14, level=500, **OPTIONS), adjusted)
 
 
-@pytest.mark.parametrize("form", ["title", "semicolons", "frame", "monthly"])
+@pytest.mark.parametrize("form", ["title", "semicolons", "frame", "unc", "names", "monthly"])
 def test_gmst_as_people_keep_it(run, adjusted, form, tmp_path):
     gmst = tmp_path / "gmst.csv"
     if form == "title":
@@ -73,6 +73,11 @@ def test_gmst_as_people_keep_it(run, adjusted, form, tmp_path):
         run.gmst.to_csv(gmst, sep=";", decimal=",")
     elif form == "frame":
         gmst = run.gmst.reset_index()
+    elif form == "unc":
+        gmst = pd.DataFrame({"Annual Unc.": run.gmst**2, "Temperature": run.gmst, "mean 5yr": 0.1})
+    elif form == "names":
+        months = pd.MultiIndex.from_product([run.gmst.index * 1.0, ["January", "Jul"]])
+        gmst = pd.Series(run.gmst.to_numpy().repeat(2), months)
     else:
         months = pd.date_range("2001", periods=132, freq="MS")
         gmst = xr.DataArray(run.gmst.to_numpy().repeat(12) + np.cos(months.month), {"time": months})
@@ -99,13 +104,38 @@ def test_a_function_is_scored_on_years_that_it_never_saw(run):
         x, y = train.circulation.reshape(train.temperature.shape), train.temperature
         return run.circulation.reshape(run.temperature.shape) * (x * y).sum(0) / (x * x).sum(0)
 
+    def from_the_others(train, run):
+        """Anomalies sum to zero over the years, so the others' sum gives a left-out fold away."""
+        return -pd.DataFrame(train.temperature).groupby(train.phase).sum().loc[run.phase] / 2
+
+    leak = ncs.adjust(*run, method=from_the_others, season="DJF")
+    assert leak.r2.median() < 0.05
     result = ncs.adjust(*run, method={"<b>$x^$": cheat, "local": local}, season="DJF")
     cheating, honest = result.r2.median(["lat", "lon"])
     assert cheating < 0.05
     assert honest > 0.15
     assert result.sel(method_name="local").dynamic.ndim == 3
+    with pytest.raises(ValueError, match="read-only"):
+        ncs.adjust(*run, method=lambda train, run: run.temperature.fill(0), season="DJF")
     with pytest.raises(ncs.InputError, match="must return the dynamic part"):
-        ncs.adjust(*run, method=lambda train, run: run.gmst)
+        ncs.adjust(*run, method=lambda train, run: run.gmst, season="DJF")
+
+
+def test_heights_masked_to_a_region_equal_those_cut_to_it(run):
+    targets, inside = run.temperature[:, :, 3:6], run.circulation.lon < 100
+    masked, cut = (
+        ncs.adjust(targets, run.circulation.where(inside, drop=drop), run.gmst, **OPTIONS)
+        for drop in (False, True)
+    )
+    assert masked.r2_from == "cross-validation"
+    assert_same(masked, cut)
+    with pytest.raises(ncs.InputError, match="circles the globe"):
+        ncs.adjust(
+            targets, *run[1:], train=(targets, run.circulation[:, :, :9], run.gmst), **OPTIONS
+        )
+    gap = run.circulation.copy()
+    gap[400, 2, 20] = np.nan
+    assert ncs.adjust(targets, gap, run.gmst, **OPTIONS).dynamic.notnull().all()
 
 
 def test_training_on_the_same_weather_is_still_scored_on_left_out_years(run, adjusted):
@@ -120,6 +150,15 @@ def test_a_network_is_saved_applied_as_it_is_and_fine_tuned(run, tmp_path):
     assert trained.r2_from == "years outside the training"
     ncs.save_unet(network := ncs.open_unet(trained), tmp_path / "unet.nc")
     assert jax.tree.all(jax.tree.map(np.array_equal, network, ncs.open_unet(tmp_path / "unet.nc")))
+    ncs.save_unet(trained, tmp_path / "unet.nc", overwrite=True)
+    for other in (
+        (run.temperature.assign_attrs(units="degF"), run.circulation),
+        (run.temperature, 1.5 * run.circulation),
+    ):
+        with pytest.raises(ncs.InputError, match=r"network is for other (units|levels)"):
+            ncs.adjust(
+                *other, run.gmst, method="unet", season="DJF", pretrained=tmp_path / "unet.nc"
+            )
     applied, tuned = (
         ncs.adjust(*run, pretrained=tmp_path / "unet.nc", epochs=n, **options) for n in (0, 2)
     )
@@ -134,7 +173,7 @@ def test_global_winds_become_a_streamfunction_and_regional_ones_are_refused(run)
     winds = xr.Dataset({"ua": u, "va": 0 * u})
     psi = ncs.streamfunction(winds)
     assert_allclose(psi[:, :, 0], -6.3712e6 * np.outer(speed, np.sin(np.deg2rad(lat))), 0, 1)
-    regional = xr.Dataset({"u": run.circulation, "v": run.circulation}).drop_attrs()
+    regional = xr.Dataset({"u": run.circulation, "v": -run.circulation}).drop_attrs()
     with pytest.raises(ncs.InputError, match="pole to pole"):
         ncs.adjust(run.temperature, regional, run.gmst)
 
@@ -153,6 +192,13 @@ def detrended(field):
         (lambda t, c, g: (t, c[:, :, :10], g), {}, "outside the circulation's domain"),
         (lambda t, c, g: (c, t, g), {}, "swapped"),
         (lambda t, c, g: (t, c, 100 * g + 999 * (g.index == 2003)), {}, "impossible"),
+        (lambda t, c, g: (t, c, g.where(g.index != 2003, -9.99)), {}, "-9.99 in 2003"),
+        (lambda t, c, g: (t, c, 0 * g), {}, "GMST is constant"),
+        (
+            lambda t, c, g: (detrended(t.resample(time="MS").mean().astype(float)), c, g),
+            {},
+            "detrended",
+        ),
         (lambda t, c, g: (ncs.anomalies(t, detrend=True), c, g), {}, "detrended"),
         (lambda t, c, g: (detrended(t.astype(float)), c, g), {}, "detrended"),
         (lambda *run: run, {"period": (1990, 2011)}, "do not cover"),

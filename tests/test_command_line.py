@@ -27,7 +27,7 @@ def test_constrain_then_add_a_model_then_weigh(files, constrained, tmp_path, cap
     assert "14 members of 7 models" in printed.out
     assert "Members: 100%" in printed.err
     page = (first / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="data:image/png') == 6
+    assert page.count('src="data:image/png') == 8
     assert not re.search(r'(src|href)="(?!data:)', page)
 
     assert (

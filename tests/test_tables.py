@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import netcs_jax as ncs
-from netcs_jax.data.scores import read_distances, read_targets
+from netcs_jax.data.distances import read_distances
+from netcs_jax.data.targets import read_targets
 
 CLEAN = "model,ECS,TCR\nA-1,2.5,1.5\nB-2,3.25,\nC-3,4.0,2.0\nD-4,5.0,2.5\n"
 VALUES = [[2.5, 1.5], [3.25, np.nan], [4, 2], [5, 2.5]]
@@ -43,7 +44,7 @@ def saved(tmp_path):
     ],
 )
 def test_every_form_of_a_table_reads_the_same(saved, text):
-    table = read_targets(saved(text))
+    table = read_targets(saved(text)).table
     assert (list(table.index), list(table)) == (["A-1", "B-2", "C-3", "D-4"], ["ECS", "TCR"])
     assert_allclose(table, VALUES)
 
@@ -60,7 +61,7 @@ def test_spreadsheets_and_tables_in_memory(saved, tmp_path):
         indexed.to_dict("index"),
         indexed.to_xarray(),
     ):
-        assert_allclose(read_targets(source), VALUES)
+        assert_allclose(read_targets(source).table, VALUES)
 
 
 @pytest.mark.parametrize(
@@ -93,9 +94,10 @@ def test_another_encoding_is_refused_by_name(saved):
 MEMBERS = "model,member,reference,WWD\nA,1,x,1\nA,1,y,3\nA,2,x,5\nA,2,y,7\nB,1,x,2\nB,1,y,4\n"
 
 
-def test_distances_are_averaged_over_references(saved):
+def test_distances_are_kept_by_member_and_reference(saved):
     members = read_distances(saved(MEMBERS))
-    assert list(members["wwd"].items()) == [("A", 2), ("A", 6), ("B", 3)]
+    assert members.model.tolist() == ["A", "A", "B"]
+    assert members.diagnostics["wwd"].by_reference.tolist() == [[1, 3], [5, 7], [2, 4]]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.decomposition import PCA
@@ -164,7 +165,7 @@ def by_dea(flow, temperature, gmst, penalty):
 
 @pytest.mark.parametrize("method", [by_ridge, by_windows, by_dea])
 def test_gradients_match_finite_differences_and_vmap_equals_a_loop(method):
-    point, unpack = jax.flatten_util.ravel_pytree((*weather(3), np.float64(20)))
+    point, unpack = ravel_pytree((*weather(3), np.float64(20)))
     point = point.at[7 * 60 : 8 * 60].set(np.nan)
     dynamic = jax.jit(lambda flat: jnp.nan_to_num(method(*unpack(flat))))
     direction = np.random.default_rng(0).normal(size=len(point))

@@ -12,7 +12,7 @@ _REFERENCES: dict[str, Any] = {
     "nargs": "+",
     "metavar": "SOURCE",
 }
-_METHOD: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "NAME"}
+_LIST: dict[str, Any] = {"action": "extend", "nargs": "+"}
 _TARGETS = "table with a model column and one column a target, such as ECS (CSV or xlsx)"
 
 
@@ -83,16 +83,19 @@ def parser() -> argparse.ArgumentParser:
         help="regions to leave out, such as inland seas",
     )
 
-    _add_evaluate_options(
-        command("evaluate", "compare the causal networks of an ensemble and of observations")
-    )
+    _add_weighting_options(constrain, "netcs")
+
+    evaluate = command("evaluate", "compare the causal networks of an ensemble and of observations")
+    _add_evaluate_options(evaluate)
+    _add_weighting_options(evaluate, "climwip", has_diagnostics=False)
 
     _add_adjust_options(
         command("adjust", "split temperature trends into circulation and thermodynamics")
     )
 
     weigh = command("weigh", "turn distances into weights and constrained estimates")
-    weigh.add_argument("distances", help="a result.nc of constrain, or a table of distances")
+    weigh.add_argument("distances", help="a result.nc of constrain or evaluate, or a table")
+    weigh.add_argument("--also", **_LIST, metavar="DISTANCES", help="further distances to mix in")
     table = weigh.add_mutually_exclusive_group(required=True)
     table.add_argument("table", nargs="?", default=None, metavar="targets", help=_TARGETS)
     table.add_argument("--targets", metavar="TABLE", help="the same, as an option")
@@ -104,14 +107,22 @@ def parser() -> argparse.ArgumentParser:
         metavar="TARGET=σ,σ",
         help="fixed widths, one a diagnostic in column order, as in ECS=0.32,0.31",
     )
+    _add_weighting_options(weigh, "netcs")
     weigh.add_argument(
-        "--diagnostics", nargs="+", metavar="NAME", help="the columns that are distances"
+        "--independence", **_LIST, metavar="NAME[=SHARE]", help="the same for ClimWIP's"
     )
+    weigh.add_argument("--sigma-s", type=float, metavar="σ", help="a fixed width of independence")
+    weigh.add_argument("--seed", type=int, help="draws the resamples (default: 0)")
 
     demo = command("demo", "write synthetic files, run a workflow on them, and show the truth")
     workflows = "constrain", "evaluate", "adjust"
     demo.add_argument("workflow", nargs="?", choices=workflows, default="constrain")
-    demo.add_argument("--method", **_METHOD, help="for adjust (default: ridge memory)")
+    demo.add_argument(
+        "--weighting", choices=("netcs", "climwip", "learned"), help="for constrain and evaluate"
+    )
+    demo.add_argument(
+        "--method", **_LIST, metavar="NAME", help="for adjust (default: ridge memory)"
+    )
     demo.add_argument("--models", type=int, metavar="N", help="default: 24, or 18 in families of 3")
     demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3, or 2")
     demo.add_argument(
@@ -182,7 +193,12 @@ def _add_adjust_options(command: argparse.ArgumentParser) -> None:
     add("temperature", help=f"daily or monthly, on a grid or at stations: {_SOURCE}")
     add("circulation", help="pressure, height, streamfunction, or both global winds")
     add("gmst", help="table with a year column (CSV or xlsx), or a NetCDF series")
-    add("--method", **_METHOD, help="any of ridge (the default), memory, analogues, dea, unet")
+    add(
+        "--method",
+        **_LIST,
+        metavar="NAME",
+        help="any of ridge (the default), memory, analogues, dea, unet",
+    )
     add("--season", help="such as JJA or all (default: the months that the temperature holds)")
     add("--period", nargs=2, type=int, metavar=years, help="years (default: all that are shared)")
     add(
@@ -209,6 +225,21 @@ def _add_adjust_options(command: argparse.ArgumentParser) -> None:
     add("--pretrained", metavar="RESULT", help="a result of the U-Net, to fine-tune")
     add("--epochs", type=int, metavar="N", help="the most that the U-Net trains for (default: 40)")
     add("--seed", type=int, help="draws the analogues and the U-Net's start (default: 0)")
+
+
+def _add_weighting_options(
+    command: argparse.ArgumentParser, default: str, has_diagnostics: bool = True
+) -> None:
+    add = command.add_argument
+    add(
+        "--weighting",
+        type=str.lower,
+        choices=("netcs", "climwip", "learned"),
+        help=f"default: {default}",
+    )
+    add("--resamples", type=int, metavar="N", help="to see the estimate move (default: 1000)")
+    if has_diagnostics:
+        add("--diagnostics", **_LIST, metavar="NAME[=SHARE]", help="the distances to weigh by")
 
 
 def _add_region_options(command: argparse.ArgumentParser, period: str) -> None:

@@ -10,7 +10,12 @@ import netcs_jax as ncs
 from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment.benchmark import against_twin, true_means, true_trend
 
-_ENSEMBLE_OPTIONS = {"models": "--models", "n_members": "--members", "tie": "--tie"}
+_ENSEMBLE_OPTIONS = {
+    "models": "--models",
+    "n_members": "--members",
+    "tie": "--tie",
+    "weighting": "--weighting",
+}
 
 
 def demo(*, workflow: str, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
@@ -33,24 +38,24 @@ def _drawn(ensemble: Any) -> str:
 
 
 def _constrain(
-    folder: Path, progress: bool, models: int = 24, **options: Any
+    folder: Path, progress: bool, models: int = 24, weighting: str = "netcs", **options: Any
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.pseudo_ensemble(models, **options)
     files = ensemble.write(folder)
-    result = ncs.constrain(*files, progress=progress)
+    result = ncs.constrain(*files, weighting=weighting, progress=progress)
     result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
     note = (
         "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
-        f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --sigma ECS=0.5 TCR=0.5"
-    )
+        f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --weighting learned"
+    ) * (weighting == "netcs")
     return result, _drawn(ensemble), note
 
 
 def _evaluate(
-    folder: Path, progress: bool, models: int = 18, **options: Any
+    folder: Path, progress: bool, models: int = 18, weighting: str = "climwip", **options: Any
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.family_ensemble(-(-models // 3), 3, **options)
-    result = ncs.evaluate(**ensemble.write(folder), progress=progress)
+    result = ncs.evaluate(**ensemble.write(folder), weighting=weighting, progress=progress)
     fidelity = ensemble.models["fidelity"]
     result["truth"] = (
         "target",

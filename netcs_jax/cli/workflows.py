@@ -27,6 +27,8 @@ def run(
         dir=next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     ):
         pass
+    for name in options.keys() & {"diagnostics", "independence"}:
+        options[name] = _shares(options[name])
     if command == "demo":
         options["folder"] = out / "data"
     workflows = {
@@ -45,6 +47,15 @@ def run(
     with replacing(page) as scratch:
         ncs.report.write_report(result, scratch)
     print(f"\nWrote {stored} and {page}")
+
+
+def _shares(words: list[str]) -> list[str] | dict[str, float]:
+    if not any("=" in word for word in words):
+        return words
+    try:
+        return {name: float(share or 1) for name, _, share in (w.partition("=") for w in words)}
+    except ValueError:
+        raise InputError(f"{' '.join(words)} is not of the form wwd=2 d_ace=1") from None
 
 
 def _regions(
@@ -67,7 +78,7 @@ def _regions(
 
 def _constrain(ensemble: list[str], *, add_to: str | None = None, **options: Any) -> xr.Dataset:
     if add_to is not None:
-        if fixed := sorted(options.keys() - {"targets", "variable", "progress"}):
+        if fixed := sorted(options.keys() - {"targets", "variable", "weighting", "progress"}):
             raise InputError(f"--{fixed[0].replace('_', '-')} is set by the result of --add-to")
         return ncs.score(ensemble, add_to, **options)
     if len(nodes := options.get("nodes", [])) == 1:
@@ -75,10 +86,12 @@ def _constrain(ensemble: list[str], *, add_to: str | None = None, **options: Any
     return ncs.constrain(ensemble, **options)
 
 
-def _weigh(distances: str, *, table: str | None, progress: bool, **options: Any) -> xr.Dataset:
+def _weigh(distances: str, *, table: str | None, **options: Any) -> xr.Dataset:
     if "sigma" in options:
         options["sigma"] = dict(options["sigma"])
-    return ncs.weigh(distances, table or options.pop("targets"), **options)
+    return ncs.weigh(
+        [distances, *options.pop("also", [])], table or options.pop("targets"), **options
+    )
 
 
 def _evaluate(**options: Any) -> xr.Dataset:

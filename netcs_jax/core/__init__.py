@@ -29,6 +29,7 @@ from netcs_jax.core.dependence.contemporaneous import OrientedGraph, pcmci_plus
 from netcs_jax.core.dependence.discovery import CausalGraph, pcmci
 from netcs_jax.core.distances.graphs import F1Score, d_f1, f1_score, pairwise_f1
 from netcs_jax.core.distances.maps import d_ace, d_nmi
+from netcs_jax.core.distances.pairs import pairwise_d_ace, pairwise_rms, pairwise_wwd
 from netcs_jax.core.distances.patterns import taylor_skill
 from netcs_jax.core.distances.transport import wasserstein, wwd
 from netcs_jax.core.effects import CausalEffects, causal_effects
@@ -41,6 +42,16 @@ from netcs_jax.core.regions.threshold import estimate_delta
 from netcs_jax.core.relation import Relation, emergent_relation
 from netcs_jax.core.series.seasonal import anomalies, block_means
 from netcs_jax.core.status import Result, Status
+from netcs_jax.core.weights.climwip import (
+    calibrate_climwip,
+    climwip_weights,
+    independence_weights,
+    independence_width,
+    model_separation,
+)
+from netcs_jax.core.weights.forecasts import crps
+from netcs_jax.core.weights.learning import learn_rates, learned_weights
+from netcs_jax.core.weights.line import linear_constraint, linear_constraint_skill
 from netcs_jax.core.weights.performance import (
     Weights,
     calibrate_sigma,
@@ -49,6 +60,13 @@ from netcs_jax.core.weights.performance import (
     performance_weights,
 )
 from netcs_jax.core.weights.quantile import weighted_quantile
+from netcs_jax.core.weights.trials import (
+    Skill,
+    Trials,
+    perfect_model_skill,
+    perfect_model_trials,
+    scaled_distances,
+)
 
 __all__ = [
     "Analogues",
@@ -70,9 +88,11 @@ __all__ = [
     "Result",
     "RidgeFit",
     "Seeds",
+    "Skill",
     "Status",
     "TrainedUNet",
     "TrendSkill",
+    "Trials",
     "UNet",
     "Weights",
     "WindowedRidge",
@@ -81,8 +101,11 @@ __all__ = [
     "anomalies",
     "block_means",
     "bootstrap_links",
+    "calibrate_climwip",
     "calibrate_sigma",
     "causal_effects",
+    "climwip_weights",
+    "crps",
     "d_ace",
     "d_f1",
     "d_nmi",
@@ -95,14 +118,26 @@ __all__ = [
     "fit_line",
     "grow_regions",
     "harmonics",
+    "independence_weights",
+    "independence_width",
+    "learn_rates",
+    "learned_weights",
+    "linear_constraint",
+    "linear_constraint_skill",
     "memory_ridge",
     "model_means",
+    "model_separation",
     "netcs_weights",
     "nonstationary_normal",
+    "pairwise_d_ace",
     "pairwise_f1",
+    "pairwise_rms",
+    "pairwise_wwd",
     "pca",
     "pcmci",
     "pcmci_plus",
+    "perfect_model_skill",
+    "perfect_model_trials",
     "performance_weights",
     "project",
     "r_squared",
@@ -110,6 +145,7 @@ __all__ = [
     "region_network",
     "region_signals",
     "ridge",
+    "scaled_distances",
     "seasonal_means",
     "streamfunction",
     "taylor_skill",

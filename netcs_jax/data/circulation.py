@@ -47,8 +47,11 @@ def kind_and_factor(field: xr.DataArray, mean: float, given: Kind | None) -> tup
     return given or kind, factor
 
 
-def find_winds(source: Source) -> list[tuple[list, str]] | None:
-    """The entries and variable of the eastward and of the northward wind, if both are there."""
+def find_winds(source: Source, alone: bool = False) -> list[tuple[list, str]] | None:
+    """The entries and variable of the eastward and of the northward wind, if both are there.
+
+    With `alone`, only if there is no other field.
+    """
     headers = [(entry, header(entry)) for entry in entries(source)]
     found = []
     for standard, pattern in _WINDS.items():
@@ -61,4 +64,5 @@ def find_winds(source: Source) -> list[tuple[list, str]] | None:
         if len(names := {name for _, name in holding}) != 1:
             return None
         found.append(([entry for entry, _ in holding], names.pop()))
-    return found
+    fields = {name for _, dataset in headers for name, array in dataset.items() if array.ndim > 2}
+    return None if alone and len(fields) > 2 else found

@@ -97,7 +97,7 @@ def open_ensemble(
     if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
         members = []
         for key, item in source.items():
-            runs = _members(parts_of(item, variable), _VARIANT_ENDING.sub("", str(key)))
+            runs = _members(parts_of(item, variable), without_variant(str(key)))
             members += [replace(runs[0], name=str(key))] if len(runs) == 1 else runs
     else:
         items = source if isinstance(source, list | tuple) else [source]
@@ -118,6 +118,14 @@ def open_ensemble(
     return Ensemble(tuple(members))
 
 
+def without_variant(name: str) -> str:
+    return _VARIANT_ENDING.sub("", name)
+
+
+def member_name(model: str, label: str) -> str:
+    return label if label.startswith(f"{model}_") or label == model else f"{model}_{label}"
+
+
 def _members(found: list[Labelled], key: str | None) -> list[Run]:
     groups, unnamed = defaultdict(list), Counter()
     for each in found:
@@ -131,8 +139,7 @@ def _members(found: list[Labelled], key: str | None) -> list[Run]:
         if not label:
             unnamed[model] += 1
             label = str(unnamed[model])
-        name = label if label.startswith(f"{model}_") or label == model else f"{model}_{label}"
-        groups[name, model].append(each)
+        groups[member_name(model, label), model].append(each)
     starts = {}
     for (_, model), group in groups.items():
         start = min((each.part for each in group), key=lambda part: part.months.min())

@@ -18,9 +18,12 @@ from netcs_jax.data.tables import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 
 _KEYS = ("year", "years", "yr", "time", "date")
-_VALUE_NAMES = re.compile(r"(gmst|gsat|mean|j-d|annual|anomaly|no_smoothing)\b")
+_SURE_NAMES = "gmst", "gsat", "j-d", "no_smoothing"
+_LIKELY_NAMES = re.compile(r"gmst|gsat|temp|anom|mean|annual")
+_DERIVED = re.compile(r"unc|err|sigma|std|\bsd|low|upp|conf|bound|smooth|running|five|\d[ _-]?y")
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _SMOOTHING_YEARS = 5.0
-_WIDEST_RANGE = 30.0
+_WIDEST_RANGE, _WIDEST_JUMP = 30.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +67,14 @@ def read_gmst(source: TableSource) -> Gmst:
     if isinstance(source, pd.DataFrame) and not set(map(name_key, source)) & set(_KEYS):
         source = source.rename_axis(_KEYS[0])
     if isinstance(source, pd.Series):
-        labels, values = source.index.map(str), source.to_numpy(float, na_value=np.nan)
+        labels = [_joined(at) if isinstance(at, tuple) else str(at) for at in source.index]
+        values = source.to_numpy(float, na_value=np.nan)
     elif isinstance(source, xr.Dataset | xr.DataArray):
         with naming(origin):
             labels, values = _from_xarray(source)
     else:
-        labels, values = _from_table(source)
+        labels, values, column = _from_table(source)
+        origin += f" ({column})"
     with naming(origin):
         return Gmst(origin, *_by_year_and_month(list(labels), values))
 
@@ -88,22 +93,34 @@ def _from_xarray(source: xr.Dataset | xr.DataArray) -> tuple[list[str], np.ndarr
     return texts, series.values.astype(float)
 
 
-def _from_table(source: Any) -> tuple[pd.Series, np.ndarray]:
+def _from_table(source: Any) -> tuple[list[str], np.ndarray, str]:
     table = read_table(source, ("month", "day"), _KEYS)
-    columns = list(table.numbers)
-    named = [column for column in columns if _VALUE_NAMES.match(name_key(column))] or columns
-    if len(named) > 1:
-        raise InputError(f"{table.origin}: which of {', '.join(named)} is GMST? Name it 'gmst'")
-    return table.labels.reindex(columns=["year", "month", "day"]).apply(
-        lambda row: "-".join(map(str, row.dropna())), axis=1
-    ), table.numbers[named[0]].to_numpy()
+    columns = list(map(str, table.numbers))
+    plain = [column for column in columns if not _DERIVED.search(name_key(column))]
+    choices = (
+        columns,
+        [column for column in columns if name_key(column) in _SURE_NAMES],
+        plain,
+        [column for column in plain if _LIKELY_NAMES.search(name_key(column))],
+    )
+    if (column := next((each[0] for each in choices if len(each) == 1), None)) is None:
+        raise InputError(f"{table.origin}: which of {', '.join(columns)} is GMST? Name it 'gmst'")
+    dates = table.labels[[key for key in ("year", "month", "day") if key in table.labels]]
+    return list(map(_joined, dates.to_numpy())), table.numbers[column].to_numpy(), column
+
+
+def _joined(parts: Any) -> str:
+    """A year, month and day as one date; the month may be a name."""
+    texts = (str(part).removesuffix(".0") for part in parts)
+    numbers = {name: str(month) for month, name in enumerate(_MONTHS, 1)}
+    return "-".join(numbers.get(text[:3].lower(), text) for text in texts)
 
 
 def _date(text: str) -> tuple[int, int, str]:
     """The year, the month or else −1, and whatever tells the steps of a month apart."""
     if found := re.fullmatch(r"(\d{1,4})(?:[.,](\d*))?", text):
         fraction = float(f"0.{found[2] or 0}")
-        return int(found[1]), int(12 * fraction + 0.01), ""
+        return int(found[1]), min(int(12 * fraction + 0.1), 11), ""
     if found := re.fullmatch(r"(\d{4})[-/.]?(0?[1-9]|1[0-2])(?:[-/.](.*))?", text):
         return int(found[1]), int(found[2]) - 1, found[3] or ""
     if len(years := re.findall(r"(?<!\d)\d{4}(?!\d)", text)) == 1:
@@ -126,6 +143,13 @@ def _by_year_and_month(labels: list[str], values: np.ndarray) -> tuple[pd.Series
             f"it runs from {rows['value'].min():g} to {rows['value'].max():g}, which is impossible "
             "in K. Is it in hundredths, or is one of these a fill value?"
         )
+    ordered = rows.sort_values(["year", "month"])["value"]
+    jumps = (ordered - ordered.rolling(5, min_periods=1, center=True).median()).abs()
+    for at in jumps.index[jumps > _WIDEST_JUMP][:1]:
+        raise InputError(
+            f"its {rows['value'][at]:g} in {rows['year'][at]} is impossible "
+            "beside its neighbours. Is it a fill value?"
+        )
     if rows["year"].is_unique:
         return rows.set_index("year")["value"].sort_index(), None
     table = rows.pivot_table("value", "year", "month")
@@ -133,4 +157,5 @@ def _by_year_and_month(labels: list[str], values: np.ndarray) -> tuple[pd.Series
     cycle = (table.dropna() if len(table.dropna()) else table).mean()
     table -= cycle - cycle.mean()
     months = (12 * table.index.to_numpy()[:, None] + table.columns.to_numpy()).ravel()
-    return table.mean(axis=1), pd.Series(table.to_numpy().ravel(), months).dropna()
+    yearly = table.mean(axis=1)[2 * table.count(axis=1) > table.shape[1]]
+    return yearly, pd.Series(table.to_numpy().ravel(), months).dropna()

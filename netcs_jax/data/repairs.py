@@ -11,6 +11,10 @@ _LEVEL_NAMES = {"lev", "level", "levels", "plev", "pressure", "pressure_level", 
 _MOST_HECTOPASCALS = 1100
 
 
+def scalar_levels(field: xr.DataArray) -> list[float]:
+    return [float(x) for name, x in field.coords.items() if str(name).lower() in _LEVEL_NAMES]
+
+
 @dataclass(frozen=True)
 class Repairs:
     """An `Edit` that chooses a pressure level in hPa, and dates a time axis that has no units."""

@@ -40,6 +40,8 @@ class Sampled:
     blocks: Callable[[Years], Iterator[np.ndarray]]
     """The values [time, place] of these calendar years."""
     run: Run | None = None
+    daily: "Sampled | None" = None
+    """The record that these are the monthly means of."""
 
     @classmethod
     def of(cls, run: Run, grid: Grid | None = None) -> "Sampled":
@@ -158,4 +160,4 @@ def monthly(daily: Sampled) -> Sampled:
                     mean = np.nansum(days, axis=0, dtype=float) / np.maximum(present, 1)
                     yield np.where(present >= LEAST_SHARE * lengths[month], mean, np.nan)[None]
 
-    return replace(daily, time=daily.time[first[whole]], blocks=blocks, run=None)
+    return replace(daily, time=daily.time[first[whole]], blocks=blocks, run=None, daily=daily)

@@ -30,6 +30,9 @@ _CMIP_NAME = re.compile(
     r"(?P<variable>[^_]+)_[^_]+_(?P<model>[^_]+)_(?P<experiment>[^_]+)_"
     rf"(?P<variant>(?:s\d+-)?{_VARIANT})(_|$)"
 )
+_ESMVALTOOL_NAME = re.compile(
+    rf"CMIP\d_(?P<model>[^_]+)_[^_]+_(?P<experiment>[^_]+)_(?P<variant>{_VARIANT})_"
+)
 _MEMBER_DIMS = ("member", "member_id", "realization", "variant_label", "model", "source_id")
 
 
@@ -161,35 +164,41 @@ def _open(
         held = set(map(cmip_name, dataset.data_vars))
         lacking = or_only_field and cmip_name(variable) not in held
         data = choose_variable(dataset, None if lacking else variable)
-        named = _CMIP_NAME.match(path.stem) if path else None
-        for run in _runs(data):
-            scalars = {name: value.item() for name, value in run.coords.items() if not value.ndim}
-            # Coordinates come first: concatenation keeps the attributes of the first run alone.
-            facts = {**dataset.attrs, **run.attrs}
-            model = scalars.get("source_id", scalars.get("model", facts.get("source_id")))
-            model = (named and named["model"]) if model is None else model
-            labels = [scalars[dim] for dim in _MEMBER_DIMS[:4] if dim in scalars]
-            variant = labels[0] if labels else facts.get("variant_label")
-            variant = (named and named["variant"]) if variant is None else variant
-            experiment = facts.get("experiment_id") or (named and named["experiment"])
-            part = recognise(origin, dataset, run, close)
-            part = replace(part, experiment=_text(experiment))
-            yield Labelled(part, path, _text(model), _text(variant))
+        for run in split_members(data):
+            model, variant, experiment = identity(dataset, run, path)
+            part = replace(recognise(origin, dataset, run, close), experiment=experiment)
+            yield Labelled(part, path, model, variant)
     close()
+
+
+def identity(dataset: xr.Dataset, run: xr.DataArray, path: Path | None) -> tuple[str | None, ...]:
+    """The model, variant and experiment, as far as the metadata or the file's name tell them."""
+    named = path and (_ESMVALTOOL_NAME.match(path.stem) or _CMIP_NAME.match(path.stem))
+    scalars = {name: value.item() for name, value in run.coords.items() if not value.ndim}
+    # Coordinates come first: concatenation keeps the attributes of the first run alone.
+    facts = {**dataset.attrs, **run.attrs}
+    models = [scalars[name] for name in ("source_id", "model", "member_model") if name in scalars]
+    model = models[0] if models else facts.get("source_id")
+    model = (named and named["model"]) if model is None else model
+    labels = [scalars[dim] for dim in _MEMBER_DIMS[:4] if dim in scalars]
+    variant = labels[0] if labels else facts.get("variant_label")
+    variant = (named and named["variant"]) if variant is None else variant
+    experiment = facts.get("experiment_id") or (named and named["experiment"])
+    return _text(model), _text(variant), _text(experiment)
 
 
 def _leave_open() -> None:
     """A file that the user opened is theirs to close."""
 
 
-def _runs(data: xr.DataArray) -> Iterator[xr.DataArray]:
+def split_members(data: xr.DataArray) -> Iterator[xr.DataArray]:
     dim = next((dim for dim in _MEMBER_DIMS if dim in data.dims), None)
     if dim is None:
         yield data
         return
     labelled = data.assign_coords({dim: data[dim]})
     for index in range(data.sizes[dim]):
-        yield from _runs(labelled.isel({dim: index}))
+        yield from split_members(labelled.isel({dim: index}))
 
 
 def _text(value: Any) -> str | None:

@@ -82,7 +82,7 @@ def read_table(
 
 def _headers(rows: Rows, key: tuple[str, ...]) -> Iterator[tuple[list[str], Rows, int]]:
     """Each row that could be the header, the rows below it, and its key column."""
-    filled = [(line, cells) for line, cells in rows if any(cells)]
+    filled = [(line, cells) for line, cells in rows if "".join(cells).strip("-=")]
     for at, (_, header) in enumerate(filled[:50]):
         below = [row for row in filled[at + 1 :] if not row[1][0].startswith("#")]
         if (column := _key_column(header, below, key)) is not None:

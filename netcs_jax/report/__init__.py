@@ -16,6 +16,7 @@ from netcs_jax.report.modes import plot_loadings, plot_network
 from netcs_jax.report.page import write_report
 from netcs_jax.report.text import summary
 from netcs_jax.report.trends import plot_agreement, plot_area_mean, plot_r2, plot_trends
+from netcs_jax.report.trust import plot_field_estimate, plot_perfect_model, plot_robustness
 
 __all__ = [
     "plot_agreement",
@@ -23,14 +24,17 @@ __all__ = [
     "plot_causal_network",
     "plot_distance_plane",
     "plot_f1_matrix",
+    "plot_field_estimate",
     "plot_link_errors",
     "plot_loadings",
     "plot_network",
+    "plot_perfect_model",
     "plot_r2",
     "plot_ranges",
     "plot_ranking",
     "plot_regions",
     "plot_relation",
+    "plot_robustness",
     "plot_skill",
     "plot_strength",
     "plot_trends",

@@ -41,8 +41,9 @@ def plot_distance_plane(result: xr.Dataset) -> Figure:
     figure = Figure((WIDTH, 5.2))
     ax = figure.add_subplot(title="Distance to the reference")
     x, y = distance.values
-    if "member_model" in result:
-        ax.scatter(result["wwd"], result["d_ace"], 7, "0.72", lw=0, label="member")
+    names = distance["diagnostic"].values
+    if "member_model" in result and all(name in result for name in names):
+        ax.scatter(result[names[0]], result[names[1]], 7, "0.72", lw=0, label="member")
     known = np.zeros(len(x), bool)
     marker = {"s": 36, "edgecolors": "0.2", "linewidths": 0.5, "zorder": 3}
     unknown = "model mean"
@@ -60,7 +61,7 @@ def plot_distance_plane(result: xr.Dataset) -> Figure:
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     across, up = (plain(diagnostic_name(name)) for name in distance["diagnostic"].values)
-    units = result["wwd"].attrs.get("units") if "wwd" in result else None
+    units = result[names[0]].attrs.get("units") if names[0] in result else None
     ax.set(xlabel=across + (f" ({plain(units)})" if units else ""), ylabel=up)
     ax.margins(0.08)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0.1)
@@ -82,11 +83,18 @@ def plot_weights(result: xr.Dataset) -> Figure:
         shown = taking_part[np.argsort(-weight[taking_part], kind="stable")[:rows]]
         shown = shown[np.argsort(value[shown], kind="stable")]
         places = np.arange(len(shown))
-        shares = one["diagnostic_weight"].values[:, shown] / one.sizes["diagnostic"]
-        for index, name in enumerate(one["diagnostic"].values):
+        parts = {"weight": weight[shown]}
+        if "diagnostic_weight" in one:
+            shares = one["diagnostic_weight"] * one.get("share", 1 / one.sizes["diagnostic"])
+            parts = {
+                f"from {plain(diagnostic_name(x['diagnostic'].item()))}": x.values[shown]
+                for x in shares
+            }
+        left = np.zeros(len(shown))
+        for index, (label, part) in enumerate(parts.items()):
             colour = (WEIGHTED, "#56b4e9", "#009e73", "#e69f00", "#cc79a7")[index % 5]
-            left, label = shares[:index].sum(axis=0), f"from {plain(diagnostic_name(name))}"
-            ax.barh(places, shares[index], 0.75, left, color=colour, label=label)
+            ax.barh(places, part, 0.75, left, color=colour, label=label)
+            left = left + part
         ax.axvline(1 / len(taking_part), color="0.2", lw=0.7, ls="--", label="equal weight")
         names = [f"{plain(one['model'].values[at])}  {value[at]:#.3g}" for at in shown]
         ax.set_yticks(places, names, size=6.5)
@@ -116,7 +124,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
             ax.text(x - 0.16, at["median"], f"{at['median']:#.3g}", ha="right", va="center")
             area = 450 * (weights if x else np.full(len(values), 1 / len(values)))
             ax.scatter(np.full(len(values), x + 0.3), values, area, colour, alpha=0.5, lw=0)
-        if "truth" in one:
+        if "truth" in one and "pairwise_f1" not in one:
             ax.axhline(float(one["truth"]), color=TRUTH, lw=1, ls="--", zorder=0)
         ax.use_sticky_edges = False
         ax.set_xticks([0.08, 1.08], ["equal weights", "weighted"])
@@ -129,7 +137,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
             [], [], color=WEIGHTED, marker="o", alpha=0.5, ls="", label="model, sized by weight"
         ),
     ]
-    if "truth" in result:
+    if "truth" in result and "pairwise_f1" not in result:
         handles.append(Line2D([], [], color=TRUTH, lw=1, ls="--", label="truth"))
     figure.legend(handles=handles, loc="outside lower center", ncols=5)
     return figure

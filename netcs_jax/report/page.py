@@ -11,14 +11,25 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from netcs_jax.report import charts, fingerprints, maps, modes, text, trend_text, trends
-from netcs_jax.report.style import diagnostic_name, season_name
+from netcs_jax.report import (
+    charts,
+    fingerprints,
+    maps,
+    modes,
+    text,
+    trend_text,
+    trends,
+    trust,
+    trust_text,
+)
+from netcs_jax.report.style import by_target, diagnostic_name, figures, season_name
 
 _TITLES = {
     "regions": "δ-MAPS regions and their network",
     "constrain": "netCS: models judged by their networks",
     "evaluate": "Causal model evaluation",
-    "weigh": "netCS weights",
+    "weigh": "Weights and estimates",
+    "distances": "Distances",
     "adjust": "Dynamical adjustment",
 }
 
@@ -29,7 +40,6 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         loader=PackageLoader("netcs_jax.report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters |= {"embedded": _embedded, "cell": _cell, "season_name": season_name}
-    targets = result["target"].values if "estimate" in result else []
     page = environment.get_template("page.html").render(
         result=result,
         title=_TITLES[result.attrs["workflow"]],
@@ -41,7 +51,9 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         trend_text=trend_text,
         fingerprints=fingerprints,
         ranking=_ranking_table(result),
-        by_target=[result.sel(target=target) for target in targets],
+        by_target=by_target(result),
+        trust=trust,
+        trust_text=trust_text,
         models=_model_table(result),
         regions=_region_table(result),
         inputs=_input_table(result),
@@ -63,7 +75,7 @@ def _embedded(figure: Figure) -> str:
 def _cell(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    return "–" if np.isnan(value) else text.figures(value)
+    return "–" if np.isnan(value) else figures(value)
 
 
 def _model_table(result: xr.Dataset) -> dict[str, Any]:
@@ -75,6 +87,8 @@ def _model_table(result: xr.Dataset) -> dict[str, Any]:
         table["Members"] = np.unique(result["member_model"], return_counts=True)[1]
     else:
         table["Members"] = result["model_members"].values
+    if "model_family" in result:
+        table["Family"] = result["model_family"].values
     table |= {diagnostic_name(row["diagnostic"].item()): row.values for row in distance}
     for target in result["target"].values if "weight" in result else ():
         weights = result["weight"].sel(target=target).values
@@ -104,7 +118,7 @@ def _region_table(result: xr.Dataset) -> dict[str, Any]:
 
 
 def _input_table(result: xr.Dataset) -> dict[str, Any]:
-    if "member" not in result.dims:
+    if "member_source" not in result:
         return {}
     kinds = [kind for kind in ("reference", "member") if kind in result.dims]
     return {

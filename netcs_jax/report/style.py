@@ -24,7 +24,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
-_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE"}
+_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1"}
 
 
 def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
@@ -104,3 +104,20 @@ def by_method(result: xr.Dataset) -> dict[str, xr.Dataset]:
 
 def season_name(season: Any) -> str:
     return "all year" if season == "all" else str(season)
+
+
+def figures(value: float) -> str:
+    """Four significant figures."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def aligned(table: dict[str, list[str]]) -> list[str]:
+    """A table of text as indented lines."""
+    columns = [[title, *cells] for title, cells in table.items()]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return [f"  {'  '.join(row)}".rstrip() for row in zip(*padded, strict=True)]
+
+
+def by_target(result: xr.Dataset) -> list[xr.Dataset]:
+    """A result for each target that has an estimate."""
+    return [result.sel(target=x) for x in result["target"].values] if "estimate" in result else []

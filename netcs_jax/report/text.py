@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report import trend_text
-from netcs_jax.report.style import diagnostic_name, season_name
+from netcs_jax.report import trend_text, trust_text
+from netcs_jax.report.style import aligned, by_target, figures, season_name
 
 
 def facts(result: xr.Dataset) -> list[str]:
@@ -15,10 +15,10 @@ def facts(result: xr.Dataset) -> list[str]:
         return trend_text.facts(result)
     lines = []
     if "member" in result.dims:
-        first, last = result.attrs["period"]
+        years = ", {}–{}".format(*result.attrs["period"]) if "period" in result.attrs else ""
         lines.append(
             f"{result.sizes['member']} members of {len(set(result['member_model'].values))} models "
-            f"against {', '.join(result['reference'].values)}, {first}–{last}."
+            f"against {', '.join(result['reference'].values)}{years}."
         )
     elif "model" in result.dims:
         lines.append(
@@ -141,46 +141,24 @@ def notes(result: xr.Dataset) -> list[str]:
     return result.attrs.get("notes", "").splitlines()
 
 
-def widths(result: xr.Dataset) -> str:
-    """The σ of each diagnostic, for a result of one target."""
-    each = result["sigma_d"].to_series().items()
-    listed = ", ".join(f"{diagnostic_name(name)} {sigma:.2f}" for name, sigma in each)
-    return (
-        f"{'given' if result['sigma_given'] else 'calibrated'} σ: {listed.replace(' inf', ' none')}"
-    )
-
-
 def summary(result: xr.Dataset) -> str:
     """The main numbers of any result, as the command line prints them."""
-    lines = [result.attrs["synthetic"]] if "synthetic" in result.attrs else []
+    lines = [trust_text.headline(one) for one in by_target(result)]
+    lines += [""] * bool(lines) + (
+        [result.attrs["synthetic"]] if "synthetic" in result.attrs else []
+    )
     lines += facts(result)
     if "pairwise_f1" in result:
         lines += _evaluation_summary(result)
     if "dynamic_trend" in result:
         lines += trend_text.summary(result)
-    for target in result["target"].values if "estimate" in result else ():
-        one = result.sel(target=target)
-        lines += [
-            "",
-            f"{target} from {int((one['weight'] > 0).sum())} models, "
-            f"{float(one['effective_models']):.1f} in effect; {widths(one)}",
-            f"  {'':9} {'median':>8}   {'likely (17–83 %)':20} very likely (5–95 %)",
-        ]
-        for weighting in one["weighting"].values:
-            at = one["estimate"].sel(weighting=weighting).to_series().map(figures)
-            likely = f"{at['likely_low']} to {at['likely_high']}"
-            wide = f"{at['very_likely_low']} to {at['very_likely_high']}"
-            lines.append(f"  {weighting:9} {at['median']:>8}   {likely:20} {wide}")
-        if "truth" in one:
-            lines.append(f"  {'truth':9} {figures(float(one['truth'])):>8}")
+    for one in by_target(result):
+        lines += ["", trust_text.basis(one), *aligned(trust_text.estimate_table(one))]
+        lines += aligned(trust_text.test_table(one))
+        lines += [f"  {sentence}" for sentence in trust_text.robustness(one)]
     if "wwd" in result and "estimate" not in result:
         means = result[["wwd", "d_ace"]].groupby("member_model").mean().sortby("wwd")
         lines += ["", f"  {'nearest models':24} {'WWD':>8} {'D_ACE':>8}"]
         for model, (wwd, d_ace) in means.to_dataframe().head(10).iterrows():
             lines.append(f"  {model:24} {figures(wwd):>8} {figures(d_ace):>8}")
     return "\n".join([*lines, *(["", *notes(result)] if notes(result) else [])])
-
-
-def figures(value: float) -> str:
-    """Four significant figures."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report.style import by_method, season_name
+from netcs_jax.report.style import aligned, by_method, season_name
 
 
 def facts(result: xr.Dataset) -> list[str]:
@@ -61,7 +61,4 @@ def agreement(result: xr.Dataset) -> list[str]:
 
 
 def summary(result: xr.Dataset) -> list[str]:
-    columns = [[title, *cells] for title, cells in table(result).items()]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    rows = [f"  {'  '.join(row)}".rstrip() for row in zip(*padded, strict=True)]
-    return ["", caption(result), *rows, *agreement(result)]
+    return ["", caption(result), *aligned(table(result)), *agreement(result)]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,26 @@ import pandas as pd
 import xarray as xr
 from tqdm.auto import tqdm
 
+from netcs_jax.core.weights.performance import MIN_MODELS
+from netcs_jax.data.distances import NETCS_DIAGNOSTICS, read_distances
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
 from netcs_jax.data.masks import MaskSource
 from netcs_jax.data.months import Years
 from netcs_jax.data.results import open_result, provenance
 from netcs_jax.data.run import Run
-from netcs_jax.data.scores import read_distances, read_targets
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource, name_key
+from netcs_jax.data.targets import Targets, read_targets
 from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.diagnostics.fields import require_few_enough
+from netcs_jax.studies.diagnostics.networks import TREND_DIAGNOSTICS, with_pairwise, with_variations
 from netcs_jax.studies.duplicates import require_distinct
 from netcs_jax.studies.edge import Number, Whole, workflow
 from netcs_jax.studies.reference import Nodes, reference_network
 from netcs_jax.studies.scoring import score_members
-from netcs_jax.studies.weighting import match_targets, weigh_members
+from netcs_jax.studies.weighting.options import Options, Shares, Weighting
+from netcs_jax.studies.weighting.rules import RULES
+from netcs_jax.studies.weighting.workflow import WEIGHTING_DIMS, weigh_members
 
 
 @workflow
@@ -44,6 +51,9 @@ def constrain(
     alpha: Number = 0.05,
     min_coverage: Number = 0.5,
     drop_regions: Sequence[Any] = (),
+    weighting: Weighting = "netcs",
+    diagnostics: Shares | None = None,
+    resamples: Whole = 1000,
     progress: bool = False,
 ) -> xr.Dataset:
     """Measure each member against the observed network, and weigh the models (Ricard et al. 2024).
@@ -62,6 +72,9 @@ def constrain(
         tau_max, pc_alpha, alpha: see `core.pcmci`.
         min_coverage: the least share of each region's area that a run must have data for.
         drop_regions: labels of regions to leave out, such as inland seas that models lack.
+        weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
+            for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
+            are not varied either.
         progress: show progress bars.
 
     Returns `wwd(member)`, `d_ace(member)`, `member_model(member)` and the reference network, and
@@ -73,13 +86,18 @@ def constrain(
         raise InputError(
             "delta, k and latitudes are for finding regions, and cannot go with your own"
         )
+    options = Options(weighting, diagnostics, resamples=resamples, seed=seed)
+    options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS])
+    if targets is None and (weighting, diagnostics) != ("netcs", None):
+        raise InputError("weighting and diagnostics need targets")
     table = None if targets is None else read_targets(targets)
     observed = open_references(references, variable)
     members = open_ensemble(ensemble, variable, progress=progress)
     units = next((run.units for run in (*observed, *members) if run.units), "")
     _require_comparable([*observed, *members], period, units)
+    require_few_enough(len(members))
     if table is not None:
-        match_targets(sorted(set(members.models)), table)
+        table.matched(sorted(set(members.models)), MIN_MODELS)
 
     settings = provenance(
         "constrain",
@@ -96,11 +114,12 @@ def constrain(
         pc_alpha=pc_alpha,
         alpha=alpha,
         min_coverage=min_coverage,
+        resamples=resamples,
     )
     with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
         network = reference_network(observed, regions, drop_regions, nodes, settings)
         bar.update()
-    return _conclude(network, score_members(members, network, progress), table)
+    return _conclude(network, score_members(members, network, progress), table, options, progress)
 
 
 @workflow
@@ -110,12 +129,14 @@ def score(
     targets: TableSource | None = None,
     *,
     variable: str | None = None,
+    weighting: Weighting | None = None,
     progress: bool = False,
 ) -> xr.Dataset:
     """Add members to a result of `constrain`, scored against the same reference network.
 
-    Only the new members are read. All models are weighed again, by the result's own targets, which
-    `targets` adds to or overrides by model. The outcome is that of one run over all members.
+    Only the new members are read. All models are weighed again, by the result's own weighting and
+    targets; `targets` adds to those or overrides them by model. The outcome is that of one run over
+    all members. A weighting function, and targets that are series or maps, must be passed again.
     """
     earlier = open_result(result)
     if earlier.attrs["workflow"] != "constrain":
@@ -130,18 +151,21 @@ def score(
             )
     for name in sorted(set(members.names) & set(earlier["member"].values))[:1]:
         raise InputError(f"The same member is given twice: {name} is in the result already")
-    table = _all_targets(earlier, targets)
+    require_few_enough(len(members) + earlier.sizes["member"])
+    table, options = _all_targets(earlier, targets), _options_of(earlier, weighting)
 
-    network = earlier.drop_dims(["member", *_WEIGHTING_DIMS], errors="ignore")
+    fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
+    derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]
+    network = earlier.drop_dims(derived, errors="ignore")
     new = score_members(members, network, progress)
     old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
-    return _conclude(network, xr.concat([old, new], "member").sortby("member"), table)
+    scores = xr.concat([old, new], "member").sortby("member")
+    return _conclude(network, scores, table, options, progress)
 
 
-_WEIGHTING_DIMS = ("model", "target", "diagnostic", "weighting", "statistic", "listed_model")
-
-
-def _conclude(network: xr.Dataset, scores: xr.Dataset, table: pd.DataFrame | None) -> xr.Dataset:
+def _conclude(
+    network: xr.Dataset, scores: xr.Dataset, table: Targets | None, options: Options, progress: bool
+) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
     names, signals = [], []
     for kind in ("reference", "member"):
@@ -149,32 +173,46 @@ def _conclude(network: xr.Dataset, scores: xr.Dataset, table: pd.DataFrame | Non
         names += [f"{name} ({source})" for name, source in pairs]
         signals += list(result[f"{kind}_signal"].values)
     require_distinct(names, signals, result.sizes["reference"])
+    result = with_pairwise(with_variations(result) if options.resamples else result)
     result.attrs["notes"] = network.attrs.get("region_notes", "")
     if table is None:
         return result
-    weights = weigh_members(read_distances(result), table, None)
+    weights = weigh_members(read_distances(result), table, options, progress)
     # The whole table is kept, so that a model scored later finds its targets.
-    weights["listed_target"] = xr.DataArray(table.sort_index(), dims=("listed_model", "target"))
+    listed = table.table.sort_index()
+    weights["listed_target"] = xr.DataArray(listed, dims=("listed_model", "target"))
+    weights["listed_family"] = "listed_model", table.families_of(listed.index.tolist())
     result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
     notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
-    return result.assign_attrs(notes=notes, targets=table.attrs["origin"])
+    return result.assign_attrs(weights.attrs | {"notes": notes})
 
 
-def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> pd.DataFrame | None:
+def _options_of(earlier: xr.Dataset, weighting: Weighting | None) -> Options:
+    stored = earlier.attrs.get("weighting", "netcs")
+    diagnostics: Any = None
+    if weighting is None and stored not in RULES:
+        raise InputError(f"The result was weighed by the {stored}; pass that as weighting")
+    if "share" in earlier and (weighting in (None, stored) or stored not in RULES):
+        shares: Any = earlier["share"][0].to_series()
+        diagnostics = shares.to_dict() if stored in ("netcs", "climwip") else list(shares.index)
+    settings = {
+        name: earlier.attrs[name] for name in ("resamples", "seed") if name in earlier.attrs
+    }
+    return Options(weighting or stored, diagnostics, **settings)
+
+
+def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | None:
     new = None if targets is None else read_targets(targets)
     if "listed_target" not in earlier:
         return new
-    table, origin = pd.DataFrame(earlier["listed_target"].to_pandas()), earlier.attrs["targets"]
-    if new is not None:
-        spelling = {name_key(name): name for name in (*table.index, *table.columns)}
-
-        def respell(name: str) -> str:
-            return spelling.get(name_key(name), name)
-
-        origin += f", {new.attrs['origin']}"
-        new = new.rename(index=respell, columns=respell)
-        table = new.combine_first(table).loc[:, list(dict.fromkeys([*table, *new]))]
-    table.attrs["origin"] = origin
+    listed = pd.DataFrame(earlier["listed_target"].to_pandas())
+    families = (
+        earlier["listed_family"].to_series().rename(name_key) if "listed_family" in earlier else {}
+    )
+    table = Targets(earlier.attrs["targets"], listed, dict(families))
+    table = table if new is None else table.updated(new)
+    for name in {v.attrs.get("target") for v in earlier.values()} - {None, *table.fields}:
+        raise InputError(f"The result does not keep the models' {name}; pass it in targets again")
     return table
 
 

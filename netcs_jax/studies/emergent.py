@@ -1,16 +1,16 @@
 """What F1 says, across models, about precipitation skill and about projections."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import stats
 
 from netcs_jax import core
 from netcs_jax.core.relation import FITS, MIN_RELATION_MODELS
 from netcs_jax.data.tables import name_key
+from netcs_jax.data.targets import Targets
 from netcs_jax.errors import InputError
 from netcs_jax.studies.edge import require_ok
-from netcs_jax.studies.weighting import QUANTILES, match_targets, notes_on_lacking
+from netcs_jax.studies.weighting.estimates import QUANTILES, STATISTICS, statistics
 
 _CURVE_POINTS = 60
 
@@ -47,16 +47,15 @@ def relate_skill(model_f1: xr.DataArray, skill: xr.DataArray) -> xr.Dataset:
     )
 
 
-def matched_targets(models: list[str], table: pd.DataFrame) -> pd.DataFrame:
-    return match_targets(models, table, MIN_RELATION_MODELS)
-
-
-def relate_targets(model_f1: xr.DataArray, table: pd.DataFrame) -> xr.Dataset:
+def relate_targets(model_f1: xr.DataArray, table: Targets) -> xr.Dataset:
     """Each target as a function of F1, and its range at the best model's F1 if that has skill.
 
     The observations' own F1 would be 1, far outside the data, so nothing is extrapolated to it.
     """
-    values, f1 = matched_targets(model_f1["model"].values.tolist(), table), model_f1.values
+    values, f1 = (
+        table.matched(model_f1["model"].values.tolist(), MIN_RELATION_MODELS),
+        model_f1.values,
+    )
     fits, points = [], []
     for target in values:
         known = values[target].notna().to_numpy()
@@ -67,11 +66,9 @@ def relate_targets(model_f1: xr.DataArray, table: pd.DataFrame) -> xr.Dataset:
     def stacked(field: str) -> np.ndarray:
         return np.stack([getattr(fit, field) for fit in fits])
 
-    q = np.array(list(QUANTILES.values()))
+    q = np.array([0.5, *QUANTILES.values()])
     ranges = stats.norm.ppf(q) * stacked("spread")[:, -1:] + stacked("curves")[:, 0, -1:]
-    everyone = [
-        core.weighted_quantile(column, np.ones(len(f1)), q) for column in values.to_numpy().T
-    ]
+    everyone = [statistics(x[None], np.isfinite(x) * 1.0)[0] for x in values.to_numpy().T]
     return xr.Dataset(
         {
             "target_value": (("target", "model"), values.to_numpy().T),
@@ -87,6 +84,5 @@ def relate_targets(model_f1: xr.DataArray, table: pd.DataFrame) -> xr.Dataset:
             "relation_curve": (("target", "fit", "point"), stacked("curves")),
             "relation_spread": (("target", "point"), stacked("spread")),
         },
-        {"target": list(values.columns), "fit": list(FITS), "statistic": list(QUANTILES)},
-        {"notes": "\n".join(notes_on_lacking(values, table))},
+        {"target": list(values.columns), "fit": list(FITS), "statistic": STATISTICS},
     )

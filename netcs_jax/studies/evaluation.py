@@ -8,13 +8,15 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from netcs_jax.core.distances.graphs import RULES
+from netcs_jax.core.relation import MIN_RELATION_MODELS
+from netcs_jax.data.distances import read_distances
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
 from netcs_jax.data.masks import MaskSource
 from netcs_jax.data.months import Years
 from netcs_jax.data.results import provenance
-from netcs_jax.data.scores import read_targets
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource
+from netcs_jax.data.targets import Targets, read_targets
 from netcs_jax.data.timeline import season_months
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies import emergent
@@ -25,6 +27,8 @@ from netcs_jax.studies.modes import find_modes
 from netcs_jax.studies.networks import Recipe
 from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
 from netcs_jax.studies.records import choose_records
+from netcs_jax.studies.weighting.options import Options, Weighting
+from netcs_jax.studies.weighting.workflow import weigh_members
 
 
 @workflow
@@ -52,6 +56,8 @@ def evaluate(
     precipitation_reference: Source | None = None,
     land: MaskSource | None = None,
     change: Sequence[Years] = ((1860, 1910), (2050, 2100)),
+    weighting: Weighting = "climwip",
+    resamples: Whole = 1000,
     progress: bool = False,
 ) -> xr.Dataset:
     """Compare members' causal networks with the references' and each other (Nowack et al. 2020).
@@ -69,7 +75,7 @@ def evaluate(
             over the period. With `land` they give the target `pr_change` between the two `change`
             periods. See `precipitation_skill` and `precipitation_change`.
         targets: a table of projected changes by model, each to be related to F1.
-        seed: draws the surrogate baselines.
+        seed: draws the surrogate baselines and the resamples.
         components: how many modes are nodes (50), or their indices by falling variance.
         rotated: how many principal components varimax rotates (100). Both defaults shrink to fit.
         block: steps in a mean: 3 for daily data, 1 for monthly.
@@ -77,11 +83,13 @@ def evaluate(
         tau_max: the longest lag in blocks: 10 for daily data, 3 for monthly.
         pc_alpha, alpha, fdr: see `core.pcmci`.
         tolerance, rule: see `core.f1_score`.
+        weighting, resamples: for the estimates of the targets from 1 − F1; see `weigh`.
         progress: show progress bars.
 
     Returns `pairwise_f1(member, other)` with `other` as the reference, `member_model`, the networks
     and model families, and with references `f1(member)` and what is related to it.
     """
+    options = Options(weighting, resamples=resamples, seed=seed)
     table = None if targets is None else read_targets(targets)
     observed = [] if references is None else open_references(references, variable)
     members = open_ensemble(ensemble, variable, progress=progress)
@@ -118,9 +126,9 @@ def evaluate(
         skill = emergent.model_skill(skill, models)
     if precipitation is not None and land is not None:
         changes = precipitation_change(precipitation, land, before=change[0], after=change[1])
-        table = _with_column(table, emergent.by_model(changes, models).to_series(), models)
+        table = _with_column(table, emergent.by_model(changes, models).to_series())
     if table is not None:
-        emergent.matched_targets(models.tolist(), table)
+        table.matched(models.tolist(), MIN_RELATION_MODELS)
     planned = planned_samples([*truths, *runs], recipe, block)
 
     grid = first.run.grid.no_finer_than(float(resolution))
@@ -136,6 +144,8 @@ def evaluate(
         parts.append(emergent.relate_skill(result["model_f1"], skill))
     if table is not None:
         parts.append(emergent.relate_targets(result["model_f1"], table))
+        parts.append(_weights(result, table, options, progress))
+        result.attrs |= parts[-1].attrs
     notes = [sparsity_note(result), *(part.attrs.get("notes") for part in parts)]
     result = xr.merge([result, *parts], compat="no_conflicts", join="exact")
     result.attrs |= provenance(
@@ -148,7 +158,7 @@ def evaluate(
         resolution=resolution,
         seed=seed,
         **(vars(recipe) | {"seasons": " ".join(recipe.seasons), "fdr": int(fdr)}),
-        targets=None if table is None else table.attrs["origin"],
+        targets=None if table is None else table.origin,
         precipitation=describe(precipitation),
         precipitation_reference=describe(precipitation_reference),
         land=describe(land),
@@ -171,16 +181,19 @@ def _check_options(recipe: Recipe, block: int, resolution: float, n_records: int
         raise InputError("One network has nothing to be compared with; add a reference or a member")
 
 
-def _with_column(table: pd.DataFrame | None, column: pd.Series, models: np.ndarray) -> pd.DataFrame:
+def _weights(result: xr.Dataset, table: Targets, options: Options, progress: bool) -> xr.Dataset:
+    """Networks that are all alike give no weights, which must not cost the rest of the result."""
+    try:
+        return weigh_members(read_distances(result), table, options, progress)
+    except InputError as error:
+        return xr.Dataset(attrs={"notes": f"There are no weights. {error}"})
+
+
+def _with_column(table: Targets | None, column: pd.Series) -> Targets:
     """The user's targets and one more."""
-    if table is not None and column.name in table:
+    if table is not None and column.name in table.table:
         raise InputError(
-            f"{table.attrs['origin']} has {column.name}, which is computed from the precipitation"
+            f"{table.origin} has {column.name}, which is computed from the precipitation"
         )
-    both = (
-        column.to_frame()
-        if table is None
-        else emergent.matched_targets(models.tolist(), table).join(column)
-    )
-    both.attrs["origin"] = "the precipitation files" if table is None else table.attrs["origin"]
-    return both
+    computed = Targets("the precipitation files", column.to_frame())
+    return computed if table is None else table.updated(computed)

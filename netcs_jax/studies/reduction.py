@@ -1,5 +1,9 @@
 """From a run's files to arrays on the analysis grid, a block of time at a time."""
 
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -30,26 +34,39 @@ def regridded(run: Run, grid: Grid, period: Years | None) -> xr.DataArray:
     return field
 
 
-def reduce_to_signals(
-    run: Run, grid: Grid, mask: np.ndarray, period: Years
-) -> tuple[np.ndarray, np.ndarray]:
-    """The run's detrended region signals [time, region], and the share it covers of each region.
+class Reduced(NamedTuple):
+    signals: np.ndarray
+    """[time, region], detrended."""
+    coverage: np.ndarray
+    """The share of each region that the run covers."""
+    trend: np.ndarray
+    """[lat, lon]: of yearly means, per decade; NaN where the run has no valid cell."""
+
+
+def reduce_to_signals(run: Run, grid: Grid, mask: np.ndarray, period: Years) -> Reduced:
+    """All that netCS needs of a run, in one pass over it.
 
     Every step is linear, so interpolation and region sums fold into one matrix that meets the raw
     values, and only the few signals are deseasonalised.
     """
     rows, operator = bilinear(run.grid, grid)
-    cells = CellRange()
+    cells, decades = CellRange(), np.arange(period[0], period[1] + 1).repeat(12) / 10
+    decades -= decades.mean()
+    slope: np.ndarray = decades / max(decades @ decades, 1e-9)
     # The matrix depends on the valid cells. The first block all but always shows them; if a later
     # one differs, a second pass has them right.
     while True:
-        assumed, weights, sums = None, None, []
+        assumed, weights, sums, trend, done = None, None, [], np.zeros(1), 0
         for block in run.blocks(period, rows, cells):
             if weights is None:
                 assumed = cells.valid
                 weights = np.asarray(signal_weights(mask, grid.area, reachable(operator, assumed)))
                 weights = weights @ operator
-            sums.append(np.asarray(weighted_sums(block, weights)))
+            in_space, in_time = jax.device_get(
+                _sums(block, weights, slope[done : done + len(block)])
+            )
+            sums.append(in_space)
+            trend, done = trend + in_time, done + len(block)
         if assumed is not None and np.array_equal(assumed, cells.valid):
             break
     _require_valid(cells, run, period, rows)
@@ -57,4 +74,13 @@ def reduce_to_signals(
     signals = np.asarray(core.anomalies(raw, detrend=True))
     # What is left of a signal that only repeats its seasonal cycle is rounding error.
     signals = np.where(signals.std(axis=0) > 1e-11 * np.abs(raw).max(axis=0), signals, 0)
-    return signals, np.asarray(core.region_coverage(mask, grid.area, reachable(operator, assumed)))
+    valid = reachable(operator, assumed)
+    coverage = np.asarray(core.region_coverage(mask, grid.area, valid))
+    return Reduced(signals, coverage, np.where(valid, operator @ trend, np.nan).reshape(grid.shape))
+
+
+@jax.jit
+def _sums(block: Any, over_cells: Any, over_time: Any) -> tuple[jax.Array, jax.Array]:
+    return weighted_sums(block, over_cells), over_time @ jnp.where(
+        jnp.isfinite(block), block, 0
+    ).astype(float)

@@ -1,6 +1,8 @@
 """The reference network: regions, nodes and causal graph, found once in the first reference."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,10 +18,11 @@ from netcs_jax.studies.edge import Whole, require_ok
 from netcs_jax.studies.preparation import anomalies
 from netcs_jax.studies.reduction import regridded
 from netcs_jax.studies.regions import NO_LINKS, find_regions, given_regions
-from netcs_jax.studies.scoring import checked_signals, node_index
+from netcs_jax.studies.scoring import node_index, reduced
 
 RESOLUTION = 2.0
 DEFAULT_NODES = 9
+_DELTA_FACTORS = 0.9, 1.1
 Nodes = Whole | Sequence[Any] | np.ndarray | xr.DataArray
 
 
@@ -31,16 +34,17 @@ def reference_network(
     settings: dict[str, Any],
 ) -> xr.Dataset:
     """All that is needed to score a member, with `settings` as its attributes."""
-    network = _regions(references[0], regions, settings)
+    network, others = _regions(references[0], regions, settings)
     gone = _labelled(network["region"].values, dropped, "Region")
+    network = network.assign(_varied_regions(others, network["mask"].sel(region=gone).values))
     network = network.drop_sel(region=gone, other_region=gone).assign_attrs(settings)
     with naming(references[0].label):
         if not network["strength"].any():
             raise InputError(f"{NO_LINKS} and WWD is undefined")
     network.coords["node"] = _choose_nodes(network["strength"], nodes)
 
-    signals, coverage = zip(*(checked_signals(run, network) for run in references), strict=True)
-    series = [signal[:, node_index(network)] for signal in signals]
+    found = [reduced(run, network) for run in references]
+    series = [each["signal"][1][:, node_index(network)] for each in found]
     options = {name: settings[name] for name in ("tau_max", "pc_alpha", "alpha")}
     graph = jax.device_get(core.pcmci(series[0], **options))
     with naming(references[0].label):
@@ -59,9 +63,11 @@ def reference_network(
             "causal_value": (by_link, np.array(graph.val_matrix)),
             "causal_p": (by_link, np.array(graph.p_matrix)),
             "path_coefficient": (by_link, np.array(effects[0].coefficients)),
-            "reference_signal": (("reference", "time", "region"), np.stack(signals)),
-            "reference_coverage": (("reference", "region"), np.stack(coverage)),
             "reference_source": ("reference", [run.origin for run in references]),
+        }
+        | {
+            f"reference_{name}": (("reference", *dims), np.stack([each[name][1] for each in found]))
+            for name, (dims, _) in found[0].items()
         }
         | {
             f"reference_{name}": (("reference", "node"), [getattr(fit, name) for fit in effects])
@@ -75,7 +81,11 @@ def reference_network(
     )
 
 
-def _regions(reference: Run, regions: MaskSource | None, settings: dict[str, Any]) -> xr.Dataset:
+def _regions(
+    reference: Run, regions: MaskSource | None, settings: dict[str, Any]
+) -> tuple[xr.Dataset, list[xr.Dataset]]:
+    """The regions, and those found with other values of δ."""
+
     def anomalies_on(grid: Any) -> xr.DataArray:
         with naming(reference.label):
             field = regridded(reference, grid, settings["period"].tolist())
@@ -89,15 +99,31 @@ def _regions(reference: Run, regions: MaskSource | None, settings: dict[str, Any
             cover = np.asarray(core.region_coverage(mask, grid.area, within_grid))
             for label in labels[cover < settings["min_coverage"]][:1]:
                 raise InputError(f"it lacks most of region {label}, which lies outside its grid")
-            return given_regions(field, mask, labels)
+            return given_regions(field, mask, labels), []
     grid, latitudes = reference.grid.no_finer_than(RESOLUTION), settings["latitudes"]
-    return find_regions(
-        anomalies_on(grid.band(grid.rows_within(tuple(latitudes)))),
-        delta=settings.get("delta_given"),
-        k=settings["k"],
-        latitudes=latitudes,
-        seed=settings["seed"],
+    field = anomalies_on(grid.band(grid.rows_within(tuple(latitudes))))
+    find = partial(find_regions, field, k=settings["k"], latitudes=latitudes, seed=settings["seed"])
+    found, others = find(delta=settings.get("delta_given")), []
+    for factor in _DELTA_FACTORS if settings["resamples"] else ():
+        with suppress(InputError):
+            others.append(find(delta=factor * float(found["delta"])))
+    return found, others
+
+
+def _varied_regions(others: list[xr.Dataset], dropped: np.ndarray) -> dict[str, tuple]:
+    """All their regions in one list, but for those that lie mostly in `dropped` ones."""
+    if not others:
+        return {}
+    mask, strength = (
+        np.concatenate([x[name].values for x in others]) for name in ("mask", "strength")
     )
+    delta = np.concatenate([np.full(x.sizes["region"], x["delta"].item()) for x in others])
+    kept = 2 * (mask & dropped.any(axis=0)).sum(axis=(1, 2)) <= mask.sum(axis=(1, 2))
+    return {
+        "varied_mask": (("varied_region", "lat", "lon"), mask[kept]),
+        "varied_strength": ("varied_region", strength[kept]),
+        "varied_delta": ("varied_region", delta[kept]),
+    }
 
 
 def _choose_nodes(strength: xr.DataArray, nodes: Nodes | None) -> np.ndarray:

@@ -18,15 +18,6 @@ from netcs_jax.studies.reduction import reduce_to_signals
 
 # Allows for the rounding of fields that were stored in float32, in kelvin.
 _LEAST_EIGENVALUE = 1e-7
-_MEMBER_SCORES = {
-    "member_signal": ("time", "region"),
-    "member_coverage": ("region",),
-    "wwd_by_reference": ("reference",),
-    "d_ace_by_reference": ("reference",),
-    "ace": ("node",),
-    "acs": ("node",),
-    "amce": ("node",),
-}
 
 
 def node_index(network: xr.Dataset) -> np.ndarray:
@@ -34,13 +25,17 @@ def node_index(network: xr.Dataset) -> np.ndarray:
     return network.indexes["region"].get_indexer(network.indexes["node"])
 
 
-def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The run's signals in the network's regions, and its coverage of them."""
+def reduced(run: Run, network: xr.Dataset) -> dict[str, tuple]:
+    """The run's signals in the network's regions and in the varied ones, its coverage and trend."""
     grid = Grid(tuple(network["lat"].values.tolist()), tuple(network["lon"].values.tolist()))
     labels = network["region"].values
     mask = network["mask"].values.reshape(len(labels), -1)
+    varied = network.get("varied_mask", network["mask"][:0]).values.reshape(-1, mask.shape[1])
     with naming(run.label):
-        signals, coverage = reduce_to_signals(run, grid, mask, network.attrs["period"].tolist())
+        found = reduce_to_signals(
+            run, grid, np.vstack([mask, varied]), network.attrs["period"].tolist()
+        )
+        signals, coverage = found.signals[:, : len(mask)], found.coverage[: len(mask)]
         if (lacking := np.flatnonzero(coverage < network.attrs["min_coverage"])).size:
             listed = " and of ".join(
                 f"region {labels[at]} near {_place(mask[at], grid)} ({coverage[at]:.0%} covered)"
@@ -59,7 +54,16 @@ def checked_signals(run: Run, network: xr.Dataset) -> tuple[np.ndarray, np.ndarr
             raise InputError(
                 f"its signals in regions {', '.join(map(str, involved))} are collinear"
             )
-    return signals, coverage
+    variables = {
+        "signal": (("time", "region"), signals),
+        "coverage": (("region",), coverage),
+        "trend": (("lat", "lon"), found.trend),
+    }
+    if len(varied):
+        usable = (found.coverage >= network.attrs["min_coverage"]) & found.signals.any(axis=0)
+        others = np.where(usable, found.signals, np.nan)[:, len(mask) :]
+        variables["varied_signal"] = ("time", "varied_region"), others
+    return variables
 
 
 def _place(cells: np.ndarray, grid: Grid) -> str:
@@ -79,29 +83,26 @@ def score_members(members: Ensemble, network: xr.Dataset, progress: bool) -> xr.
         node_mask=network["mask"].values[nodes].reshape(len(nodes), -1),
         valid=network["valid"].values.ravel(),
     )
-    # Filled in place: small arrays kept from each member would pin the freed blocks of its field.
-    scores = {
-        name: xr.Variable(
-            ("member", *dims), np.empty([len(members), *(network.sizes[d] for d in dims)])
-        )
-        for name, dims in _MEMBER_SCORES.items()
-    }
+    scores: dict[str, xr.Variable] = {}
     with tqdm(members, desc="Members", unit="member", disable=not progress) as bar:
         for index, member in enumerate(bar):
-            signals, coverage = checked_signals(member, network)
+            found = reduced(member, network)
+            signals = found["signal"][1]
             effects = core.causal_effects(signals[:, nodes], links)
             with naming(member.label):
                 require_ok(effects.status, "fitting its causal effects")
-            row = (
-                signals,
-                coverage,
-                *measure(signals, effects),
-                effects.ace,
-                effects.acs,
-                effects.amce,
-            )
-            for score, values in zip(scores.values(), row, strict=True):
-                score.values[index] = values
+            # A result that was stored without trends stays without.
+            row = {f"member_{x}": found[x] for x in found if f"reference_{x}" in network}
+            for name, values in zip(("wwd", "d_ace"), measure(signals, effects), strict=True):
+                row[f"{name}_by_reference"] = ("reference",), values
+            row |= {name: (("node",), getattr(effects, name)) for name in ("ace", "acs", "amce")}
+            # Filled in place: small arrays kept from each member would pin its freed blocks.
+            for name, (dims, values) in row.items():
+                if name not in scores:
+                    scores[name] = xr.Variable(
+                        ("member", *dims), np.empty((len(members), *values.shape))
+                    )
+                scores[name].values[index] = values
 
     result = xr.Dataset(
         scores, {"member": members.names, "member_model": ("member", members.models)}

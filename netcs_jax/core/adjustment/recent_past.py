@@ -11,15 +11,18 @@ from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds
 from netcs_jax.core.adjustment.missing import centred, complete, inverse_spread, shared_steps
-from netcs_jax.core.adjustment.slow_fit import FREE, FoldSums, MemorySettings, learn
+from netcs_jax.core.adjustment.slow_fit import FREE, FoldSums, MemorySettings
 from netcs_jax.core.adjustment.tiles import Windows, take
 from netcs_jax.core.arrays import check_count, compiled, shaped
 from netcs_jax.core.components import pca
+from netcs_jax.core.descent import descend
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 _TUNING_TILES, _TUNING_SLOTS = 8, 16
 # Years are few, so their error is noisy; at full weight it overfits the settings.
 _YEARLY_SHARE = 0.25
+# Of the logarithms of the time scales, the penalties and the slow weight.
+_REACHES = 1.4, 10.0, 4.0
 
 
 class MemoryRidge(Result):
@@ -175,7 +178,7 @@ def memory_ridge(
     kept = jnp.vstack([1 - alone[: folds.count * score], jnp.ones((1, folds.count))])
     start = MemorySettings(scales, jnp.full(len(scales) + 1, 1e-4), jnp.array(3.0, float))
     learned = jax.lax.map(
-        lambda row: learn(partial(left_out_error, kept=row), start, n_iterations), kept
+        lambda row: descend(partial(left_out_error, kept=row), start, _REACHES, n_iterations), kept
     )
     learned = jax.lax.stop_gradient(learned)
 

@@ -1,6 +1,5 @@
-"""A ridge fit with slow variability weighted in, and the learning of its settings."""
+"""A ridge fit with slow variability weighted in."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -18,9 +17,6 @@ FREE = 2
 """The intercept and GMST, which lead the columns and have no penalty."""
 # How many samples' worth of belief that a gain is 1.
 _GAIN_PRIOR = 3.0
-_LEARNING_RATE = 0.4
-# Of each setting's logarithm, from where it starts.
-_RANGES = 1.4, 10.0, 4.0
 
 
 class MemorySettings(eqx.Module):
@@ -89,32 +85,3 @@ class FoldSums(NamedTuple):
                 for xx, xy, yy in self
             ]
         )
-
-
-def learn(
-    error: Callable[[MemorySettings], Array], start: MemorySettings, n_iterations: int
-) -> MemorySettings:
-    """Descend on the settings' logarithms by Adam."""
-    import optax
-
-    ranges = jax.tree.unflatten(jax.tree.structure(start), _RANGES)
-    optimiser = optax.adam(
-        optax.cosine_decay_schedule(_LEARNING_RATE, max(n_iterations, 1), 0.1), 0.7, 0.9
-    )
-
-    def moved(shifts: MemorySettings) -> MemorySettings:
-        return jax.tree.map(lambda value, shift: value * jnp.exp(shift), start, shifts)
-
-    def improve(_: Array, state: tuple) -> tuple:
-        shifts, memory = state
-        slope = jax.grad(lambda shifts: error(moved(shifts)))(shifts)
-        # Optax mixes its step count with floats.
-        with jax.numpy_dtype_promotion("standard"):
-            change, memory = optimiser.update(jax.tree.map(jnp.nan_to_num, slope), memory)
-        shifts = jax.tree.map(
-            lambda x, dx, most: jnp.clip(x + dx, -most, most), shifts, change, ranges
-        )
-        return shifts, memory
-
-    still = jax.tree.map(jnp.zeros_like, start)
-    return moved(jax.lax.fori_loop(0, n_iterations, improve, (still, optimiser.init(still)))[0])

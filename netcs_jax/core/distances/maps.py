@@ -25,18 +25,20 @@ def d_ace(
     holds = shaped("mask", mask, bool, node=None, cell=None)
     counted = shaped("valid", valid, bool, cell=holds.shape[1])
 
-    def paint(name: str, effects: ArrayLike | CausalEffects) -> tuple[Array, Array, Array]:
-        given = effects.ace if isinstance(effects, CausalEffects) else effects
-        values = shaped(name, given, node=len(holds))
-        palette = jnp.append(jnp.nan_to_num(values, nan=0), 0)
-        return palette, _labels(holds, values), jnp.isfinite(values).all()
+    first, second = (
+        shaped(name, x.ace if isinstance(x, CausalEffects) else x, node=len(holds))
+        for name, x in (("ace", ace), ("reference", reference))
+    )
+    return painted_distance(first, second, holds, counted.astype(float))
 
-    a, labels_a, finite_a = paint("ace", ace)
-    b, labels_b, finite_b = paint("reference", reference)
-    joint = _joint_shares(labels_a, labels_b, len(a), len(b), counted)
+
+def painted_distance(first: Array, second: Array, holds: Array, counts: Array) -> Array:
+    """`d_ace`, with each cell counted so many times."""
+    a, b = (jnp.append(jnp.nan_to_num(values, nan=0), 0) for values in (first, second))
+    joint = _joint_shares(_labels(holds, first), _labels(holds, second), len(a), len(b), counts)
     gap = jnp.abs(a[:, None] - b[None, :])
     ratio = divide(jnp.sum(joint * gap), joint.sum(axis=1) @ gap @ joint.sum(axis=0))
-    return jnp.where(finite_a & finite_b & counted.any(), ratio, jnp.nan)
+    return jnp.where(jnp.isfinite(first + second).all() & (counts.sum() > 0), ratio, jnp.nan)
 
 
 @compiled()

@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped
 from netcs_jax.core.loops import batch_size
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
-from netcs_jax.core.weights.quantile import rank, ranked_quantile, weighted_quantile
+from netcs_jax.core.weights.forecasts import range_tests
+from netcs_jax.core.weights.quantile import median
 
 MIN_MODELS = 3
 _SIGMAS = np.arange(20, 201) / 100
@@ -63,11 +64,11 @@ def performance_weights(
     if include is not None:
         included = shaped("include", include, bool, model=len(distance))
     exponent = -((jnp.where(included, distance, 0) / sigma) ** 2)
-    weights = _floored(jax.nn.softmax(exponent, where=included), included)
+    weights = floored(jax.nn.softmax(exponent, where=included), included)
     return jnp.where(sigma > 0, weights, jnp.nan)
 
 
-def _floored(weights: Array, included: Array) -> Array:
+def floored(weights: Array, included: Array) -> Array:
     # A weight that underflowed to zero would drop its model and move the quantiles.
     return jnp.where(included, jnp.maximum(weights, jnp.finfo(weights.dtype).tiny), 0)
 
@@ -87,14 +88,13 @@ def calibrate_sigma(
     included, models = jnp.isfinite(target), jnp.arange(len(target))
     sigmas = jnp.asarray(_SIGMAS, float)
 
-    def inside(left_out: Array) -> Array:
-        others = included & (models != left_out)
-        weights = jax.vmap(partial(performance_weights, distance, include=others))(sigmas)
-        ranges = partial(ranked_quantile, rank(target, others), q=jnp.array([0.1, 0.9]))
-        low, high = jax.vmap(ranges)(weights).T
-        return (low < target[left_out]) & (target[left_out] < high)
+    weights = jax.vmap(partial(performance_weights, distance, include=included), out_axes=1)(sigmas)
 
-    batch = batch_size(len(models), len(models) * len(sigmas))
+    def inside(left_out: Array) -> Array:
+        tests = range_tests(target, included & (models != left_out), target[left_out])
+        return jnp.all(tests @ weights > 0, axis=0)
+
+    batch = batch_size(len(models), len(models) + len(sigmas))
     covered = jax.lax.map(inside, models, batch_size=batch).sum(axis=0)
     passes = 10 * covered >= _REQUIRED_TENTHS_INSIDE * included.sum()
     sigma = jnp.min(jnp.where(passes, sigmas, jnp.inf))
@@ -107,33 +107,39 @@ def netcs_weights(
     target: Real[ArrayLike, " model"],
     *,
     sigma: Real[ArrayLike, " diagnostic"] | None = None,
+    shares: Real[ArrayLike, " diagnostic"] | None = None,
 ) -> Weights:
     """Scale each diagnostic by its median, weigh by exp(−D²/σ²), and average the diagnostics.
 
     Models with a NaN target take no part. A NaN distance of any other model fails the result.
-    σ comes from `calibrate_sigma` unless given. Differentiable in `distances` and a given `sigma`.
+    σ comes from `calibrate_sigma` unless given, and the diagnostics' `shares` are equal unless
+    given. Differentiable in `distances`, `sigma` and `shares`.
     """
     target = shaped("target", target, model=None)
     distances = shaped("distances", distances, diagnostic=None, model=len(target))
     included = jnp.isfinite(target)
     usable = jnp.isfinite(distances) & (distances >= 0)
     cleaned = jnp.where(usable, distances, 0)
-    median = jax.vmap(lambda row: weighted_quantile(row, included.astype(float), 0.5))(cleaned)
-    scaled = divide(cleaned, median[:, None])
+    middle = jax.vmap(median, in_axes=(0, None))(cleaned, included)
+    scaled = divide(cleaned, middle[:, None])
     if sigma is None:
         widths = jax.vmap(calibrate_sigma, in_axes=(0, None))(scaled, target)
     else:
         widths = shaped("sigma", sigma, diagnostic=len(distances))
     each = jax.vmap(partial(performance_weights, include=included))(scaled, widths)
-    bad_input = jnp.any(included[None, :] & ~usable) | ~jnp.all(widths > 0)
+    parts = (
+        jnp.ones(len(each)) if shares is None else shaped("shares", shares, diagnostic=len(each))
+    )
+    parts /= parts.sum()
+    bad_input = jnp.any(included[None, :] & ~usable) | ~jnp.all((widths > 0) & (parts >= 0))
     status = first_failure(
         status_if(included.sum() < MIN_MODELS, Status.TOO_FEW_MODELS),
         status_if(bad_input, Status.FAILED_INPUT),
-        status_if(jnp.any(median == 0), Status.ZERO_MEDIAN),
+        status_if(jnp.any(middle == 0), Status.ZERO_MEDIAN),
     )
     return Weights(
         status=status,
-        weights=nan_unless_ok(status, _floored(each.mean(axis=0), included)),
+        weights=nan_unless_ok(status, floored(parts @ each, included)),
         by_diagnostic=nan_unless_ok(status, each),
         scaled_distance=nan_unless_ok(status, jnp.where(usable, scaled, jnp.nan)),
         sigma=nan_unless_ok(status, widths),

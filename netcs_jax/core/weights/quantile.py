@@ -1,51 +1,11 @@
 """Weighted quantiles with the midpoint rule."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from netcs_jax.core.arrays import check_probability, compiled, divide, shaped
-
-
-class Ranking(NamedTuple):
-    """Values in rising order, with those left out at the end. One serves many sets of weights."""
-
-    order: Array
-    values: Array
-    included: Array
-    tie_start: Array
-    tie_stop: Array
-
-
-def rank(values: Array, included: Array) -> Ranking:
-    """Sort the `included` values and find the run of equal values that each belongs to."""
-    keys = jnp.where(included, values, jnp.inf)
-    order = jnp.argsort(keys)
-    keys = keys[order]
-    start, stop = (
-        jnp.searchsorted(keys, keys, side=side).astype(int) for side in ("left", "right")
-    )
-    return Ranking(order, jnp.where(included, values, 0)[order], included.sum(), start, stop)
-
-
-def ranked_quantile(ranking: Ranking, weights: Array, q: Array) -> Array:
-    """Quantiles at the 1-D `q` of ranked values; `weights` are in the values' first order."""
-    slots = jnp.arange(len(weights))
-    included = slots < ranking.included
-    cumulative = jnp.cumulative_sum(
-        jnp.where(included, weights[ranking.order], 0), include_initial=True
-    )
-    before, after = cumulative[ranking.tie_start], cumulative[ranking.tie_stop]
-    place, ties = slots - ranking.tie_start, ranking.tie_stop - ranking.tie_start
-    share = (place.astype(float) + 0.5) / ties.astype(float)
-    position = divide(before + share * (after - before), cumulative[-1])
-
-    passed = jnp.sum(included[None, :] & (position[None, :] <= q[:, None]), axis=1)
-    low, high = jnp.maximum(passed - 1, 0), jnp.minimum(passed, ranking.included - 1)
-    fraction = jnp.clip(divide(q - position[low], position[high] - position[low]), 0, 1)
-    return ranking.values[low] + fraction * (ranking.values[high] - ranking.values[low])
 
 
 def weighted_quantile(
@@ -66,7 +26,30 @@ def weighted_quantile(
 
 @compiled()
 def _quantile(values: Array, weights: Array, q: Array) -> Array:
-    included = jnp.isfinite(values) & (weights > 0)
-    result = ranked_quantile(rank(values, included), weights, q.ravel()).reshape(q.shape)
+    included, slots = jnp.isfinite(values) & (weights > 0), jnp.arange(len(weights))
+    keys = jnp.where(included, values, jnp.inf)
+    order, count = jnp.argsort(keys), included.sum()
+    keys, ranked = keys[order], jnp.where(included, values, 0)[order]
+    # Each value's run of equal values, which share their weight.
+    start, stop = (
+        jnp.searchsorted(keys, keys, side=side).astype(int) for side in ("left", "right")
+    )
+    cumulative = jnp.cumulative_sum(
+        jnp.where(slots < count, weights[order], 0), include_initial=True
+    )
+    before, after = cumulative[start], cumulative[stop]
+    share = ((slots - start).astype(float) + 0.5) / (stop - start).astype(float)
+    position = divide(before + share * (after - before), cumulative[-1])
+
+    passed = jnp.sum((slots < count)[None, :] & (position[None, :] <= q.reshape(-1, 1)), axis=1)
+    low, high = jnp.maximum(passed - 1, 0), jnp.minimum(passed, count - 1)
+    fraction = jnp.clip(divide(q.ravel() - position[low], position[high] - position[low]), 0, 1)
+    result = (ranked[low] + fraction * (ranked[high] - ranked[low])).reshape(q.shape)
     sound = jnp.all(jnp.isfinite(weights) & (weights >= 0)) & included.any()
     return jnp.where(sound & (q >= 0) & (q <= 1), result, jnp.nan)
+
+
+def median(values: Array, included: Array) -> Array:
+    """`weighted_quantile` at 0.5 with equal weights, which compiles and runs much faster."""
+    ranked, count = jnp.sort(jnp.where(included, values, jnp.inf), stable=False), included.sum()
+    return jnp.where(count > 0, (ranked[(count - 1) // 2] + ranked[count // 2]) / 2, jnp.nan)

@@ -17,7 +17,7 @@ from netcs_jax.data.sources import Source
 from netcs_jax.data.tables import TableSource
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.adjustment.places import Domain, moved
-from netcs_jax.studies.adjustment.samples import Past, Sample, weather_of
+from netcs_jax.studies.adjustment.samples import Past, Sample, anomalies
 from netcs_jax.studies.adjustment.seasons import Season, whole_seasons
 from netcs_jax.studies.adjustment.winds import from_winds
 
@@ -46,7 +46,7 @@ class Opener:
     def __call__(self, temperature: Source, circulation: Source, gmst: TableSource) -> Inputs:
         table, repairs = read_gmst(gmst), Repairs(self.level, self.time_units)
         targets = open_sampled(temperature, self.variable, Repairs(None, self.time_units, False))
-        if winds := self.circulation_variable is None and find_winds(circulation):
+        if winds := self.circulation_variable is None and find_winds(circulation, alone=True):
             flow = from_winds(*(open_run(*wind, edit=repairs) for wind in winds))
         else:
             flow = open_sampled(circulation, self.circulation_variable, repairs)
@@ -82,12 +82,25 @@ class Selection:
     @classmethod
     def of(cls, inputs: Inputs, season: Season, period: Years | None) -> "Selection":
         selection = cls(inputs, season, *whole_seasons(*inputs[:2], season, period))
-        inputs.gmst.of_years(selection.year)
+        gmst = inputs.gmst.of_years(np.unique(selection.year))
+        if len(gmst) > 2 and not np.ptp(gmst):
+            raise InputError(f"{inputs.gmst.origin}: GMST is constant, so it explains nothing")
         return selection
 
     @property
     def year(self) -> np.ndarray:
         return self.season.year(self.inputs.temperature.months[self.steps])
+
+    @property
+    def lead(self) -> np.ndarray:
+        """Which steps of the circulation come shortly before a season."""
+        months = self.inputs.circulation.months
+        before = (self.season.months[0] - months) % 12 <= _LEAD_MONTHS
+        return (
+            before
+            & ~np.isin(months % 12, self.season.months)
+            & np.isin(self.season.year(months), self.year)
+        )
 
     def temperature(self) -> np.ndarray:
         """[time, place]; a place that is constant, as land stored as zeros is, is missing."""
@@ -96,18 +109,19 @@ class Selection:
         values[:, ~(np.fmin.reduce(values) < np.fmax.reduce(values))] = np.nan
         if not (live := np.flatnonzero(np.isfinite(values).any(axis=0))).size:
             raise InputError(f"{record.label}: all of its values are missing or constant")
-        _refuse_detrended(record, self.steps, values, live)
+        _refuse_detrended(
+            record.daily or record, None if record.daily or not self.steps.all() else values, live
+        )
         return values
 
 
-def _refuse_detrended(
-    record: Sampled, steps: np.ndarray, values: np.ndarray, live: np.ndarray
-) -> None:
+def _refuse_detrended(record: Sampled, values: np.ndarray | None, live: np.ndarray) -> None:
     """A line that was taken out leaves a slope of exactly zero over the whole record."""
-    probes = live[np.linspace(0, len(live) - 1, 16).astype(int)]
-    whole = values[:, probes] if steps.all() else record.read(np.ones(len(steps), bool), probes)
-    for axis in (record.timeline.step, np.arange(len(steps))):
-        line = core.fit_line(whole, axis)
+    probes, count = live[np.linspace(0, len(live) - 1, 16).astype(int)], len(record.time)
+    whole = record.read(np.ones(count, bool), probes) if values is None else values[:, probes]
+    elapsed = (record.time - record.time[0]).astype("m8[s]")
+    for axis in (record.timeline.step, np.arange(count), elapsed):
+        line = core.fit_line(whole, axis.astype(float))
         if np.all(np.abs(line.slope) < _NO_TREND * line.error):
             raise _detrended(record)
 
@@ -120,6 +134,7 @@ class Flow(NamedTuple):
     level: float
     """The mean before anomalies were taken."""
     warming: str
+    hemispheric: bool
 
 
 def circulation_anomalies(
@@ -128,51 +143,46 @@ def circulation_anomalies(
     """The circulation at its `wanted` steps, on the domain's grid."""
     record = selection.inputs.circulation
     values = moved(record, domain.band).read(wanted)
-    missing = np.isnan(values)
-    # A cell that often lacks data is dropped; a rare gap costs its step.
-    dropped = (
-        missing[~missing.all(axis=1)].sum(axis=0) > (1 - LEAST_SHARE) * (~missing.all(axis=1)).sum()
+    blank = np.isnan(values).all(axis=1)
+    # A cell that often lacks data is dropped; a rare gap inside the domain costs its step.
+    dropped = np.isnan(values).sum(axis=0) - blank.sum() > (1 - LEAST_SHARE) * (~blank).sum()
+    used = np.flatnonzero(
+        ~dropped & np.isin(np.arange(len(dropped)) % len(domain.band.lon), domain.columns)
     )
-    lacking = missing[:, ~dropped].any(axis=1)
-    if dropped.all() or lacking.mean() > 0.5:
+    lacking = np.isnan(values)[:, used].any(axis=1)
+    if (
+        not len(used)
+        or lacking[np.isin(record.months[wanted] % 12, selection.season.months)].mean() > 0.5
+    ):
         raise InputError(f"{record.label}: it has too few values where and when the targets are")
     values[:, dropped], values[lacking] = np.nan, np.nan
-    mean = float(values[~lacking][0, ~dropped].mean())
+    mean = float(values[lacking.argmin(), used].mean())
     with naming(record.label):
         kind, factor = kind_and_factor(record.field, mean, given)
-    values = anomalies(values, record, wanted)
+    values = anomalies(values, record.timeline.phase[wanted], record.timeline.n_phases)
     values *= factor
 
     warming, area = "none", np.where(dropped, 0, domain.band.area)
     maps = values.reshape(len(values), *domain.band.shape)
-    if kind == "height" and domain.hemispheric:
+    hemispheric = kind == "height" and domain.circled_by(~dropped)
+    if hemispheric:
         values -= _area_mean(values, area)[:, None]
         warming = "each step's area mean removed"
     if len(domain.columns) < maps.shape[2]:
         maps, area = maps[:, :, domain.columns], area.reshape(domain.band.shape)[:, domain.columns]
-    if kind == "height" and not domain.hemispheric:
+    if kind == "height" and not hemispheric:
         gmst = selection.inputs.gmst.smoothed(selection.season.year(record.months[wanted]))
         line = core.fit_line(_area_mean(maps.reshape(len(maps), -1), area.ravel()), gmst)
         maps -= (float(line.slope) * gmst + float(line.intercept))[:, None, None]
         warming = f"{float(line.slope):.1f} m per K of smoothed GMST removed"
-    if not np.nanmax(np.abs(maps[~lacking][:50])) > 0:
+    if not np.nanmax(np.abs(maps[np.flatnonzero(~lacking)[:50]])) > 0:
         raise InputError(f"{record.label}: it is constant")
-    return Flow(maps, kind, mean * factor, warming)
+    return Flow(maps, kind, mean * factor, warming, hemispheric)
 
 
 def _area_mean(values: np.ndarray, area: np.ndarray) -> np.ndarray:
-    return values[:, area > 0] @ area[area > 0] / area.sum()
-
-
-def anomalies(values: np.ndarray, record: Sampled, steps: np.ndarray) -> np.ndarray:
-    """`values` less each calendar day's or month's mean, in place."""
-    timeline = record.timeline
-    for start in range(0, values.shape[1], 1024):
-        part = values[:, start : start + 1024]
-        part[:] = core.anomalies(
-            part, detrend=False, cycle=timeline.n_phases, phase=timeline.phase[steps]
-        )
-    return values
+    total = np.isfinite(values) @ area
+    return np.nan_to_num(values) @ area / np.where(total > 0, total, np.nan)
 
 
 def load_sample(
@@ -181,6 +191,7 @@ def load_sample(
     targets: tuple[np.ndarray, np.ndarray],
     domains: tuple[Domain, Domain | None],
     kind: Kind | None,
+    lead: bool,
 ) -> tuple[Sample, Flow]:
     """The sample of a selection, with the circulation's past if it has a domain for that."""
     (record, circulation, gmst), steps, year = selection.inputs, selection.steps, selection.year
@@ -192,7 +203,7 @@ def load_sample(
         return values - values.mean()
 
     sample = Sample(
-        temperature=anomalies(temperature, record, steps),
+        temperature=anomalies(temperature, record.timeline.phase[steps], record.timeline.n_phases),
         circulation=flow.values,
         gmst=about_mean(gmst.of_years(year)),
         year=year,
@@ -204,16 +215,18 @@ def load_sample(
         n_phases=record.timeline.n_phases,
         smooth_gmst=about_mean(gmst.smoothed(year)),
         monthly_gmst=about_mean(gmst.of_months(record.months[steps], year)),
-        weather=(weather_of(flow.values, dates),),
     )
-    return replace(sample, past=domains[1] and _past(selection, domains[1], dates, kind)), flow
+    return replace(
+        sample, past=domains[1] and _past(selection, domains[1], dates, kind, lead)
+    ), flow
 
 
-def _past(selection: Selection, domain: Domain, dates: np.ndarray, kind: Kind | None) -> Past:
+def _past(
+    selection: Selection, domain: Domain, dates: np.ndarray, kind: Kind | None, lead: bool
+) -> Past:
     record, season = selection.inputs.circulation, selection.season
-    lead = (season.months[0] - record.months) % 12 <= _LEAD_MONTHS
     wanted = np.isin(season.year(record.months), selection.year)
-    wanted &= lead | np.isin(record.months % 12, season.months)
+    wanted &= np.isin(record.months % 12, season.months) | (lead & selection.lead)
     values = circulation_anomalies(selection, domain, wanted, kind).values
     grid: Grid = domain.grid
     at = np.flatnonzero(np.isin(record.dates[wanted], dates))

@@ -133,8 +133,6 @@ def memory(train: Sample, run: Sample, setup: Setup) -> Fit:
 
 
 def dea(train: Sample, run: Sample, setup: Setup) -> Fit:
-    if np.ptp(train.monthly_gmst) < 1e-9:
-        raise InputError("DEA needs a GMST that varies")
     fit = core.dea(
         train.weighted_circulation, train.temperature, train.monthly_gmst, folds=setup.folds
     )
@@ -186,7 +184,7 @@ def from_function(function: UserMethod) -> Callable[[Sample, Sample, Setup], Fit
         shown = train.rows(np.isfinite(train.temperature).sum(axis=1) > 0)
 
         def model(run: Sample) -> tuple[np.ndarray, dict[str, Any]]:
-            dynamic = np.array(function(shown, run), float)
+            dynamic = np.array(function(shown.read_only(), run.read_only()), float)
             if dynamic.shape != run.temperature.shape:
                 raise InputError(
                     f"The method must return the dynamic part as [time, target], of shape "

@@ -131,7 +131,11 @@ def skill(
     predicted: np.ndarray, scored: Sample, unseen: np.ndarray, layout: Layout
 ) -> dict[str, xr.Variable]:
     """R² of steps and of seasonal means, over the `unseen` steps."""
-    truth = scored.temperature if unseen.all() else scored.hiding(~unseen).temperature
+    truth = (
+        scored.temperature
+        if unseen.all()
+        else np.where(unseen[:, None], scored.temperature, np.nan)
+    )
     means = (
         seasonal(np.where(np.isnan(truth), np.nan, predicted), scored.year),
         seasonal(truth, scored.year),

@@ -27,7 +27,12 @@ class Domain:
     @classmethod
     def around(cls, grid: Grid, lat: np.ndarray, lon: np.ndarray, margin: float) -> "Domain":
         """All within `margin` degrees of the targets' rows and columns."""
-        rows = grid.rows_within((lat.min() - margin, lat.max() + margin))
+        south, north = lat.min() - margin, lat.max() + margin
+        if grid.wraps:
+            # A narrow window must not change how the warming of heights is removed.
+            south = min(south, max(min(north, grid.lat[-1]) - _HEMISPHERIC_DEGREES, grid.lat[0]))
+            north = max(north, max(south, grid.lat[0]) + _HEMISPHERIC_DEGREES)
+        rows = grid.rows_within((south, north))
         band = grid.band(slice(max(rows.start - 1, 0), rows.stop + 1))
         east = np.unique(lon % 360)
         gaps = np.diff(east, append=east[0] + 360)
@@ -41,9 +46,10 @@ class Domain:
     def grid(self) -> Grid:
         return Grid.arrange(np.array(self.band.lat), np.array(self.band.lon)[self.columns])[0]
 
-    @property
-    def hemispheric(self) -> bool:
-        return self.band.wraps and float(np.ptp(self.band.lat)) >= _HEMISPHERIC_DEGREES
+    def circled_by(self, valid: np.ndarray) -> bool:
+        """Whether these cells of the band go round the globe over a wide belt."""
+        rows = np.array(self.band.lat)[valid.reshape(self.band.shape).mean(axis=1) > 0.75]
+        return self.band.wraps and len(rows) > 1 and float(np.ptp(rows)) >= _HEMISPHERIC_DEGREES
 
 
 def circulation_grid(circulation: Sampled) -> Grid:

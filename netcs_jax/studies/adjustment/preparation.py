@@ -12,12 +12,14 @@ from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment.loading import Flow, Inputs, Selection, at_time_step, load_sample
 from netcs_jax.studies.adjustment.parts import Layout, seasonal
 from netcs_jax.studies.adjustment.places import Domain, circulation_grid, moved, require_inside
-from netcs_jax.studies.adjustment.samples import Sample, pooled
+from netcs_jax.studies.adjustment.samples import Sample, pooled, weather_of
 from netcs_jax.studies.adjustment.seasons import Season
 
 MAX_RESULT_VALUES = 2**30
 _MEMORY_DEGREES = 2.0
 _MOST_SPREAD_RATIO, _MOST_HEIGHT_DIFFERENCE = 4.0, 500.0
+# Under the 1.8 of Fahrenheit.
+_UNITS_APART = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +71,30 @@ def prepare(
     seasons = sum(np.isfinite(seasonal(values, each.year)).sum(axis=0) for values, each in fitted)
     if not (live := np.flatnonzero(has_data & (seasons >= needs.n_folds))).size:
         raise InputError(f"No target has {needs.n_folds} complete seasons to train on")
-    require_inside(inputs.temperature, live, inputs.circulation)
+    for each in (selection, *others):
+        require_inside(inputs.temperature, live, each.inputs.circulation)
     targets = places.points[0][live], places.points[1][live]
     grid = circulation_grid(inputs.circulation)
     domain = Domain.around(grid, *targets, needs.window / 2)
     coarse = grid.no_finer_than(_MEMORY_DEGREES) if min(grid.shape) > 16 else grid
     domains = domain, Domain.around(coarse, *targets, needs.window / 2) if needs.past else None
     samples, flows = [], []
+    lead = all(each.lead.any() for each in (selection, *others))
     for each in (selection, *others):
         values = temperatures.pop(0)
         values = values if len(live) == values.shape[1] else values[:, live]
-        sample, flow = load_sample(each, values, targets, domains, needs.kind)
+        sample, flow = load_sample(each, values, targets, domains, needs.kind, lead)
         samples.append(sample)
         flows.append(flow)
-    for other, flow in zip(others, flows[1:], strict=True):
+    for other, flow, sample in zip(others, flows[1:], samples[1:], strict=True):
         _require_alike(selection, flows[0], other, flow)
+        _require_same_units(selection, samples[0], other, sample)
 
     notes = _notes(selection, samples[0], flows[0], int(has_data.sum()) - len(live), needs)
+    if needs.past and not lead and season.name != "all":
+        notes.append(
+            "Some circulation lacks the months before the season, so memory starts with it."
+        )
     if inputs.temperature.timeline.daily and not daily:
         notes.append("Some input is monthly, so monthly means were taken of the daily ones.")
     run, *rest = _on_shared_cells(samples)
@@ -114,19 +123,41 @@ def _require_alike(run: Selection, flow: Flow, other: Selection, theirs: Flow) -
     labels = f"{run.inputs.circulation.label} and {other.inputs.circulation.label}"
     if flow.kind != theirs.kind:
         raise InputError(f"{labels} are different kinds of field: {flow.kind} and {theirs.kind}")
-    raw_heights = flow.kind == "height" and min(flow.level, theirs.level) > _MOST_HEIGHT_DIFFERENCE
     ratio = np.nanstd(flow.values[::7]) / np.nanstd(theirs.values[::7])
     if not 1 / _MOST_SPREAD_RATIO < ratio < _MOST_SPREAD_RATIO:
         raise InputError(
             f"{labels} differ {max(ratio, 1 / ratio):.0f}-fold in spread; are their units right?"
         )
-    if raw_heights and abs(flow.level - theirs.level) > _MOST_HEIGHT_DIFFERENCE:
+    if not at_one_level(flow, theirs.level):
         raise InputError(
             f"{labels} are at different levels: {flow.level:.0f} and {theirs.level:.0f} m"
         )
+    if flow.hemispheric != theirs.hemispheric:
+        raise InputError(
+            f"Only one of {labels} circles the globe, so the warming of their heights would be "
+            "removed in different ways. Cut both to the same region"
+        )
+
+
+def at_one_level(flow: Flow, mean: float) -> bool:
+    """Whether a field with this mean could be at the flow's level; anomalies could be at any."""
+    raw_heights = flow.kind == "height" and min(flow.level, mean) > _MOST_HEIGHT_DIFFERENCE
+    return not raw_heights or abs(flow.level - mean) <= _MOST_HEIGHT_DIFFERENCE
+
+
+def _require_same_units(run: Selection, mine: Sample, other: Selection, theirs: Sample) -> None:
     records = run.inputs.temperature, other.inputs.temperature
-    if len(units := {anomaly_units(record.field) for record in records} - {""}) > 1:
-        raise InputError(f"{records[0].label} and {records[1].label} differ in units: {units}")
+    both, units = (
+        f"{records[0].label} and {records[1].label}",
+        {anomaly_units(r.field) for r in records},
+    )
+    if len(units - {""}) > 1:
+        raise InputError(f"{both} differ in units: {' and '.join(sorted(units))}")
+    ratio = np.nanstd(mine.temperature) / np.nanstd(theirs.temperature)
+    if "" in units and not 1 / _UNITS_APART < ratio < _UNITS_APART:
+        raise InputError(
+            f"{both} differ {max(ratio, 1 / ratio):.1f}-fold in spread; give both a units attribute"
+        )
 
 
 def _on_shared_cells(samples: list[Sample]) -> list[Sample]:
@@ -141,7 +172,15 @@ def _on_shared_cells(samples: list[Sample]) -> list[Sample]:
                 values[:, lacking] = np.nan
     # Runs on 360 and on 365 days share the longer year.
     n_phases = max(sample.n_phases for sample in samples)
-    return [replace(s, n_phases=n_phases, phase=s.phase * n_phases // s.n_phases) for s in samples]
+    return [
+        replace(
+            s,
+            n_phases=n_phases,
+            phase=s.phase * n_phases // s.n_phases,
+            weather=(weather_of(s.circulation, s.date),),
+        )
+        for s in samples
+    ]
 
 
 def _notes(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netcs_jax import core
 from netcs_jax.data.grid import Grid
 
-_PROBES, _SAME_WEATHER, _LEAST_SHARED = 6, 0.8, 30
+_PROBES, _SAME_WEATHER, _LEAST_SHARED = 24, 0.8, 24
 # Years of different runs are told apart by adding multiples of this.
 _RUN_STRIDE = 100_000
 
@@ -72,8 +73,22 @@ class Sample:
         return replace(self, past=None, **{name: getattr(self, name)[kept] for name in _BY_TIME})
 
     def hiding(self, hidden: np.ndarray) -> "Sample":
-        """With no temperature at these steps."""
-        return replace(self, temperature=np.where(hidden[:, None], np.nan, self.temperature))
+        """With no temperature at these steps, nor a trace of it in the others' calendar means."""
+        shown = np.where(hidden[:, None], np.nan, self.temperature)
+        return replace(self, temperature=anomalies(shown, self.phase, self.n_phases))
+
+    def read_only(self) -> "Sample":
+        """For a user's function, which must not change what the result and other methods see."""
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **{k: np.broadcast_to(v, v.shape) for k, v in arrays.items()})  # pyright: ignore[reportArgumentType]
+
+
+def anomalies(values: np.ndarray, phase: np.ndarray, n_phases: int) -> np.ndarray:
+    """`values` less each calendar day's or month's mean, in place."""
+    for start in range(0, values.shape[1], 1024):
+        part = values[:, start : start + 1024]
+        part[:] = core.anomalies(part, detrend=False, cycle=n_phases, phase=phase)
+    return values
 
 
 _BY_TIME = (
@@ -84,8 +99,9 @@ _BY_TIME = (
 
 def weather_of(circulation: np.ndarray, date: np.ndarray) -> Weather:
     cells = circulation.reshape(len(date), -1)
-    # Inside the domain and on no one meridian, where data sets differ least.
-    probes = ((np.arange(1, _PROBES + 1) * 0.618 % 1) * cells.shape[1]).astype(int)
+    # Spread over the domain, and on no one meridian.
+    live = np.flatnonzero(np.isfinite(cells).any(axis=0))
+    probes = live[((np.arange(1, _PROBES + 1) * 0.618 % 1) * len(live)).astype(int)]
     return Weather(date, cells[:, probes].astype(np.float32))
 
 

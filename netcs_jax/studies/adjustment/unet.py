@@ -11,13 +11,16 @@ from jax.flatten_util import ravel_pytree
 
 from netcs_jax import core
 from netcs_jax.data.results import open_result, provenance, save_result
+from netcs_jax.data.values import anomaly_units
 from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment.methods import Model, Setup
+from netcs_jax.studies.adjustment.preparation import Study, at_one_level
 from netcs_jax.studies.adjustment.samples import Sample, Weather
 from netcs_jax.studies.edge import require_ok
 
 Stored = str | os.PathLike | xr.Dataset
 _VALIDATION_EVERY, _FINE_TUNING_RATE = 5, 1e-3
+_MOST_RATIO = 3.0
 
 
 def learn_unet(train: Sample, setup: Setup) -> Model:
@@ -26,25 +29,16 @@ def learn_unet(train: Sample, setup: Setup) -> Model:
     )
     anomaly = train.temperature - np.asarray(normal)
     start, order = jax.random.split(jax.random.key(setup.seed))
-    positions = train.grid.positions(train.target_lat, train.target_lon)
     options: dict[str, Any] = {} if setup.network is None else {"learning_rate": _FINE_TUNING_RATE}
     if (network := setup.network) is None:
         network = core.UNet(
             start,
             train.grid.shape,
-            positions=positions,
+            positions=train.grid.positions(train.target_lat, train.target_lon),
             wraps=train.grid.wraps,
             input_scale=_spread(train.circulation),
             output_scale=_spread(anomaly),
             dtype=np.float32,
-        )
-    elif (network.shape, network.fixed[0].shape) != (train.grid.shape, positions.shape) or (
-        not np.allclose(network.fixed[0], positions, atol=1e-3)
-    ):
-        raise InputError(
-            f"The pretrained network is for a circulation of {network.shape} cells and "
-            f"{len(network.fixed[0])} targets, not for these of {train.grid.shape} and "
-            f"{len(positions)}. Pre-train it by passing the other runs as train for this data"
         )
     years = np.unique(train.year[np.isfinite(anomaly).any(axis=1)])
     validation = np.isin(train.year, years[2::_VALIDATION_EVERY])
@@ -55,6 +49,46 @@ def learn_unet(train: Sample, setup: Setup) -> Model:
     details = {"unet_parameters": _packed(trained.network), "unet_epochs": ((), trained.epochs)}
     untrained = np.where(np.asarray(trained.network.output_scale) > 0, 1, np.nan)
     return lambda run: (np.asarray(trained.network(run.circulation), float) * untrained, details)
+
+
+def require_fitting(stored: xr.Dataset, network: core.UNet, study: Study) -> None:
+    """Refuse a pretrained network that is for other places, fields or units."""
+    train, theirs = study.train, stored.attrs
+    positions = train.grid.positions(train.target_lat, train.target_lon)
+    fitting = {
+        "places": (network.shape, network.fixed[0].shape) == (train.grid.shape, positions.shape)
+        and np.allclose(network.fixed[0], positions, atol=1e-3)
+    }
+    if "valid" in stored and fitting["places"]:
+        axes = (
+            stored[x].broadcast_like(stored["valid"]).values[stored["valid"].values]
+            for x in ("lat", "lon")
+        )
+        gaps = np.array(list(axes)) - [train.target_lat, train.target_lon]
+        units = {
+            stored["anomaly_area_mean"].attrs.get("units", ""),
+            anomaly_units(study.selection.inputs.temperature.field),
+        }
+        fitting = {
+            "places": np.allclose((gaps + 180) % 360, 180, atol=0.01),
+            "units of temperature": len(units - {""}) < 2,
+            "kinds of circulation": theirs["circulation_kind"] == study.flow.kind,
+            "levels": at_one_level(study.flow, float(theirs["circulation_mean"])),
+        }
+    for name, scale, values in (
+        ("circulation", network.fixed[1], train.circulation),
+        ("temperature", network.fixed[2], train.temperature),
+    ):
+        # A network that was built with no scales has ones.
+        ratio = np.mean(np.asarray(scale)) / _spread(values).mean()
+        fitting[f"spreads of {name}"] = (
+            not np.ptp(np.asarray(scale)) or 1 / _MOST_RATIO < ratio < _MOST_RATIO
+        )
+    for what in (what for what, fits in fitting.items() if not fits):
+        raise InputError(
+            f"The pretrained network is for other {what}. Pre-train it by passing the other runs "
+            "as train for this data"
+        )
 
 
 def _spread(anomaly: np.ndarray) -> np.ndarray:
@@ -80,9 +114,19 @@ def _packed(network: core.UNet) -> tuple[tuple[str], np.ndarray, dict[str, Any]]
 
 
 @beartype
-def save_unet(network: core.UNet, path: str | os.PathLike, *, overwrite: bool = False) -> None:
-    """Write a `core.UNet` as NetCDF."""
-    stored = xr.Dataset({"unet_parameters": _packed(network)}, attrs=provenance("unet"))
+def save_unet(
+    network: core.UNet | xr.Dataset, path: str | os.PathLike, *, overwrite: bool = False
+) -> None:
+    """Write a `core.UNet`, or that of a result of `adjust`, as NetCDF.
+
+    From a result it keeps what it is for and which years it saw, without which it gets no `r2`.
+    """
+    if isinstance(network, xr.Dataset):
+        open_unet(network)
+        kept = [name for name in network if str(name).startswith("unet_")]
+        stored = network[[*kept, "valid", "anomaly_area_mean"]].assign_attrs(workflow="unet")
+    else:
+        stored = xr.Dataset({"unet_parameters": _packed(network)}, attrs=provenance("unet"))
     save_result(stored, path, overwrite=overwrite)
 
 
@@ -120,8 +164,8 @@ def weather_variables(known: list[Weather]) -> dict[str, Any]:
     }
 
 
-def stored_weather(stored: xr.Dataset) -> list[Weather]:
+def stored_weather(stored: xr.Dataset) -> list[Weather] | None:
     if "unet_seen_run" not in stored:
-        return []
+        return None
     runs, dates, probes = (stored[f"unet_seen_{x}"].values for x in ("run", "date", "weather"))
     return [Weather(dates[runs == run], probes[runs == run]) for run in np.unique(runs)]

@@ -12,7 +12,7 @@ from netcs_jax.data.coarsening import blocks_on
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years
-from netcs_jax.data.repairs import Repairs
+from netcs_jax.data.repairs import Repairs, scalar_levels
 from netcs_jax.data.run import Run
 from netcs_jax.data.sampled import Sampled
 from netcs_jax.data.sources import Source
@@ -59,6 +59,9 @@ def from_winds(u: Run, v: Run) -> Sampled:
     with naming(label):
         if u.grid != v.grid or not np.array_equal(u.time(None), v.time(None)):
             raise InputError("the two winds must have the same grid and dates")
+        levels = [scalar_levels(run.parts[0].data) for run in (u, v)]
+        if all(levels) and levels[0] != levels[1]:
+            raise InputError("the two winds are at different levels")
         for run in (u, v):
             if "".join(c for c in run.units.lower() if c not in " *^.") not in _METRES_A_SECOND:
                 raise InputError(f"winds must be in m/s, not {run.units}")
@@ -80,6 +83,8 @@ def from_winds(u: Run, v: Run) -> Sampled:
                     "the winds have missing cells, as where a level lies below the ground; a "
                     "streamfunction needs them all"
                 )
+            if east.any() and np.array_equal(east, north):
+                raise InputError("the two winds are the same field")
             shape = len(gaps), *grid.shape
             psi = core.streamfunction(east.reshape(shape), north.reshape(shape), harmonics)
             yield np.asarray(psi).reshape(east.shape)

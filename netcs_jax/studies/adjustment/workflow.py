@@ -115,13 +115,16 @@ def adjust(
     )
     with tqdm(desc="Reading", total=1 + len(fitters), unit="step", disable=not progress) as bar:
         study = prepare(inputs, training, season, period, needs)
-        if (kind := stored.attrs.get("circulation_kind", study.flow.kind)) != study.flow.kind:
-            raise InputError(f"The pretrained network is for {kind}, not {study.flow.kind}")
+        if network is not None:
+            unet.require_fitting(stored, network, study)
         unseen = ~seen_steps(study.run, study.train.weather)
-        score = len(np.unique(study.run.year[unseen])) < _LEAST_UNSEEN_YEARS
+        score = not training or len(np.unique(study.run.year[unseen])) < _LEAST_UNSEEN_YEARS
         folds = core.year_folds(study.train.year, int(n_folds))
         setup = Setup(folds, score, int(seed), float(window), penalties, network, int(epochs))
-        units, known = anomaly_units(inputs.temperature.field), unet.stored_weather(stored)
+        units, known = (
+            anomaly_units(inputs.temperature.field),
+            [] if network is None else unet.stored_weather(stored),
+        )
         splits: list[xr.Dataset] = []
         details = {}
         for name, fitter in fitters.items():
@@ -153,6 +156,7 @@ def adjust(
             variable=str(inputs.temperature.field.name),
             circulation=inputs.circulation.label,
             circulation_kind=study.flow.kind,
+            circulation_mean=study.flow.level,
             height_warming=study.flow.warming,
             gmst=inputs.gmst.origin,
             train="; ".join(_described(*each) for each in training) or None,
@@ -238,16 +242,22 @@ def _described(inputs: Inputs, years: Years | None) -> str:
 
 
 def _apply(
-    fitter: Fitter, study: Study, setup: Setup, units: str, pretraining: list[Weather]
+    fitter: Fitter, study: Study, setup: Setup, units: str, pretraining: list[Weather] | None
 ) -> tuple[dict[str, xr.Variable], dict[str, Any]]:
     """One method's split and skill, and its own details."""
     dynamic, predicted, details = fitter(study.train, study.run, setup)
     details = {name: study.layout.variable(*detail) for name, detail in details.items()}
     scored, known = (study.train, []) if setup.score else (study.run, list(study.train.weather))
+    unseen = ~seen_steps(scored, known)
     if fitter is METHODS["unet"]:
-        known += pretraining
-        details |= unet.weather_variables([*pretraining, *study.train.weather])
-    variables = skill(predicted, scored, ~seen_steps(scored, known), study.layout)
+        if pretraining is not None:
+            details |= unet.weather_variables([*pretraining, *study.train.weather])
+        unseen &= pretraining is not None and ~seen_steps(scored, pretraining)
+        if not unseen.any():
+            study.notes.append(
+                "The U-Net has no r2: its pretraining saw, or may have seen, every year."
+            )
+    variables = skill(predicted, scored, unseen, study.layout)
     del predicted
     if np.isnan(dynamic).all():
         raise InputError("The method gives no dynamic part: there are too few years for it")

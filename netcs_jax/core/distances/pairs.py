@@ -1,0 +1,63 @@
+"""Distances between all members of an ensemble at once."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Real
+
+from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
+from netcs_jax.core.distances.maps import painted_distance
+
+
+@compiled()
+def pairwise_wwd(
+    signals: Real[ArrayLike, "member time region"],
+    others: Real[ArrayLike, "other time region"],
+    strength: Real[ArrayLike, " region"],
+) -> Float[Array, "member other"]:
+    """`wwd` of every pair, each signal sorted once. A gap in a region with strength gives NaN."""
+    weight = shaped("strength", strength, region=None)
+    first = shaped("signals", signals, member=None, time=None, region=len(weight))
+    second = shaped("others", others, other=None, time=first.shape[1], region=len(weight))
+    shares = jnp.where(weight >= 0, weight / weight.sum(), jnp.nan)[:, None] / first.shape[1]
+
+    def quantiles(series: Array) -> Array:
+        return (jnp.sort(jnp.where(shares == 0, 0, series.T), stable=False) * shares).ravel()
+
+    second = jax.lax.map(quantiles, second)
+    return jax.lax.map(lambda one: jnp.abs(second - quantiles(one)[None, :]).sum(axis=1), first)
+
+
+@compiled()
+def pairwise_d_ace(
+    ace: Real[ArrayLike, "member node"],
+    others: Real[ArrayLike, "other node"],
+    mask: Bool[ArrayLike, "node cell"],
+    counts: Real[ArrayLike, " cell"],
+) -> Float[Array, "member other"]:
+    """`d_ace` of every pair. Cells that lie in the same nodes can be one, with their `counts`."""
+    holds = shaped("mask", mask, bool, node=None, cell=None)
+    counts = shaped("counts", counts, cell=holds.shape[1])
+    against = jax.vmap(painted_distance, in_axes=(None, 0, None, None))
+    second = shaped("others", others, other=None, node=len(holds))
+    first = shaped("ace", ace, member=None, node=len(holds))
+    return jax.lax.map(lambda one: against(one, second, holds, counts), first)
+
+
+@compiled()
+def pairwise_rms(
+    maps: Real[ArrayLike, "member cell"],
+    others: Real[ArrayLike, "other cell"],
+    area: Real[ArrayLike, " cell"],
+) -> Float[Array, "member other"]:
+    """The area-weighted RMS difference over the cells that both have; NaN if they share none."""
+    area = shaped("area", area, cell=None)
+    second = shaped("others", others, other=None, cell=len(area))
+
+    def against(one: Array) -> Array:
+        used = jnp.isfinite(one)[None, :] & jnp.isfinite(second)
+        total = jnp.sum(jnp.where(used, area[None, :], 0), axis=1)
+        squares = jnp.sum(jnp.where(used, second - one[None, :], 0) ** 2 * area[None, :], axis=1)
+        mean = divide(squares, total)
+        return jnp.where(total > 0, mean * inverse_root(mean, mean > 0), jnp.nan)
+
+    return jax.lax.map(against, shaped("maps", maps, member=None, cell=len(area)))

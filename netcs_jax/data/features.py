@@ -1,0 +1,131 @@
+"""A number, series or map for each member, as other tools leave them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from beartype import beartype
+
+from netcs_jax.data.coarsening import values_on
+from netcs_jax.data.ensemble import member_name, without_variant
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.months import month_numbers
+from netcs_jax.data.part import choose_variable, dates_of, is_axis
+from netcs_jax.data.sources import Source, entries, identity, load_netcdf, split_members
+from netcs_jax.data.values import anomaly_units, plausible_range, without_fill_values
+from netcs_jax.errors import InputError, naming
+
+
+def area_of(values: xr.DataArray) -> np.ndarray:
+    """Of each point, flattened: cos(latitude) along a latitude axis, else 1."""
+    area = xr.ones_like(values, float).reset_coords(drop=True)
+    for dim in values.dims:
+        if is_axis(dim, values[dim], "latitude"):
+            area = area * np.cos(np.deg2rad(values[dim].astype(float)))
+    return area.values.ravel()
+
+
+@beartype
+def open_members(source: Source, variable: str | None = None) -> xr.DataArray:
+    """One small array a member, such as a map or a yearly series, as (member, ...) in memory.
+
+    Members and their `member_model` are named as in `open_ensemble`. Maps are moved to the first
+    member's grid. Other axes must agree; times by year, or by month where a year has several.
+    """
+    found = labelled_arrays(source, variable)
+    for name, model, _ in found:
+        if model is None:
+            raise InputError(f"{name} does not say which model it is from; pass a mapping")
+    names = [name for name, _, _ in found]
+    for name in sorted({name for name in names if names.count(name) > 1})[:1]:
+        raise InputError(f"The same member is given twice: {name}")
+    stacked = stack_like(found, found[0][2], "member")
+    return stacked.assign_coords(member_model=("member", [m for _, m, _ in found])).sortby("member")
+
+
+Found = tuple[str, str | None, xr.DataArray]
+
+
+def labelled_arrays(source: Source, variable: str | None) -> list[Found]:
+    """The name, the model if known, and the values of each run in `source`."""
+    keyed = isinstance(source, Mapping) and not isinstance(source, xr.Dataset)
+    found = []
+    for key, item in source.items() if keyed else [(None, source)]:  # pyright: ignore
+        runs = [run for entry in entries(item) for run in _arrays_of(entry, variable)]
+        for at, (model, variant, stem, values) in enumerate(runs):
+            model = model or (None if key is None else without_variant(str(key)))
+            label = variant or stem or str(at + 1)
+            name = member_name(model, label) if model else label
+            found.append((str(key) if keyed and len(runs) == 1 else name, model, values))
+    return found
+
+
+def _arrays_of(entry: Path | xr.Dataset | xr.DataArray, variable: str | None) -> list[tuple]:
+    path = entry if isinstance(entry, Path) else None
+    with naming(str(path or "An array in memory")):
+        if isinstance(entry, xr.DataArray):
+            dataset = entry.to_dataset(name=(variable := str(entry.name or "value")))
+        else:
+            dataset = load_netcdf(entry) if isinstance(entry, Path) else entry
+        return [
+            (*identity(dataset, run, path)[:2], path and path.stem, _in_order(dataset, run))
+            for run in split_members(choose_variable(dataset, variable, 0))
+        ]
+
+
+def _in_order(dataset: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
+    """With rising axes under fixed names, and no other coordinates."""
+    values = values.squeeze().astype(float)
+    values = values.drop_vars("year", errors="ignore") if "time" in values.dims else values
+    values = values.copy(data=without_fill_values(values.values, plausible_range(values)))
+    for dim in values.dims:
+        for axis, name in (("latitude", "lat"), ("longitude", "lon")):
+            if is_axis(dim, values[dim], axis):
+                values = values.rename({dim: name})
+                break
+        else:
+            if str(dim).lower() == "time" and values[dim].dtype.kind in "MO":
+                months = month_numbers(dates_of(dataset, values[dim]))
+                yearly = len(set(months // 12)) == len(months)
+                labels = months // 12 if yearly else (months + 0.5) / 12
+                values = values.assign_coords({dim: labels}).rename({dim: "year"})
+    values = values.reset_coords(drop=True)
+    values = values.sortby([dim for dim in values.dims if dim in values.coords])
+    if {"lat", "lon"} <= set(values.dims):
+        grid, rows, columns = Grid.arrange(values["lat"].values, values["lon"].values)
+        values = values.isel(lat=rows, lon=columns).assign_coords(grid.coords)
+    return values.transpose(*sorted(values.dims, key=lambda d: (d in ("lat", "lon"), str(d))))
+
+
+def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray:
+    """The arrays along a new `dim`, on the axes and in the units of `like`."""
+    rows, units = [], {_units(like)} - {""}
+    for name, _, values in found:
+        with naming(name):
+            if len(units := units | {_units(values)} - {""}) > 1:
+                raise InputError(f"the units differ: {' and '.join(sorted(units))}")
+            if values.dims == like.dims == ("lat", "lon"):
+                grids = [
+                    Grid(*(tuple(x[axis].values.tolist()) for axis in x.dims))
+                    for x in (values, like)
+                ]
+                if grids[0] != grids[1]:
+                    values = like.copy(
+                        data=values_on(values.values.ravel(), *grids).reshape(like.shape)
+                    )
+            if values.dims != like.dims:
+                raise InputError(f"its dimensions are {values.dims}, not {like.dims}")
+            for axis in (a for a in like.dims if not values[a].equals(like[a])):
+                raise InputError(f"its {axis} differs from that of the others; select the same")
+            if np.isnan(values.values).all():
+                raise InputError("all of its values are missing")
+        rows.append(values.values)
+    coords = {**like.coords, dim: [name for name, _, _ in found]}
+    return xr.DataArray(np.array(rows), coords, (dim, *like.dims), like.name, like.attrs)
+
+
+def _units(values: xr.DataArray) -> str:
+    """An array may be a temperature or a change of one, so °C cannot be converted to K."""
+    units = anomaly_units(values)
+    return "°C" if units == "K" and "c" in str(values.attrs["units"]).lower() else units

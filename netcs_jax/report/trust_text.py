@@ -1,0 +1,135 @@
+"""How far an estimate can be trusted, in words. Each function takes a result of one target."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from netcs_jax.report.style import diagnostic_name, figures
+
+VARIED = {
+    "members": "members",
+    "models": "models",
+    "references": "references",
+    "delta": "δ",
+    "nodes": "nodes",
+}
+_MOST_NAMED = 6
+
+
+def percent(share: Any) -> str:
+    return f"{round(100 * float(share))} %".replace("-", "−")
+
+
+def _skill(scores: xr.DataArray) -> str:
+    skill, low, high, _ = scores.values
+    return (
+        f"{percent(skill)} ({percent(low)[:-2]} to {percent(high)})"
+        if np.isfinite(low)
+        else percent(skill)
+    )
+
+
+def headline(one: xr.Dataset) -> str:
+    at = one["estimate"].sel(weighting="weighted").to_series().map(figures)
+    found = (
+        f"{one['target'].item()}: {at['median']}, likely {at['likely_low']} to {at['likely_high']}."
+    )
+    if "skill" not in one or one["skill"].isnull():
+        return f"{found} The skill of these weights is untested."
+    by_model, by_family = one["perfect_model"].sel(forecast="weighted")
+    if by_model.sel(score="skill_high") < 0:
+        return f"{found} These weights have no skill, and do worse than equal: {_skill(by_model)}."
+    if not one["has_skill"]:
+        return f"{found} The skill of these weights cannot be told from zero: {_skill(by_model)}."
+    found += f" These weights have skill, {_skill(by_model)}, and cover {percent(one['coverage'])}."
+    if by_family.sel(score="skill_low") <= 0:
+        found += f" Without a model's family it cannot be told from zero: {_skill(by_family)}."
+    return found
+
+
+def test_table(one: xr.Dataset) -> dict[str, list[str]]:
+    """The perfect-model test, or nothing where there is none."""
+    rows = [
+        (
+            f"{scores['forecast'].item()}",
+            scores["left_out"].item(),
+            "–" if scores["forecast"] == "equal" else _skill(scores),
+            percent(scores.sel(score="coverage")),
+        )
+        for of_forecast in one.get("perfect_model", ())
+        for scores in of_forecast
+        if scores.sel(score="coverage").notnull()
+    ]
+    titles = "Perfect-model test", "Left out", "CRPS skill (5–95 %)", "In the 10–90 % range"
+    return dict(zip(titles, map(list, zip(*rows, strict=True)), strict=False))
+
+
+def robustness(one: xr.Dataset) -> list[str]:
+    """How far the median moves, and which models it rests on."""
+    if "median_range" not in one:
+        return []
+    moves = [
+        f"{VARIED[each['varied'].item()]} {' to '.join(map(figures, each.values))}"
+        for each in one["median_range"].dropna("varied")
+    ]
+    weights = one["weight"].to_series().sort_values(ascending=False, kind="stable")
+    half = weights[: int(np.searchsorted(weights.cumsum(), 0.5 - 1e-9)) + 1]
+    named = ", ".join(f"{model} {percent(weight)}" for model, weight in half[:_MOST_NAMED].items())
+    more = f" and {len(half) - _MOST_NAMED} more" if len(half) > _MOST_NAMED else ""
+    rests = f"Half of the weight is on {named}{more}."
+    shifts = np.abs(
+        one["median_without"].values
+        - one["estimate"].sel(weighting="weighted", statistic="median").item()
+    )
+    if np.isfinite(shifts).any():
+        most = one.isel(model=np.nanargmax(shifts))
+        median = figures(float(most["median_without"]))
+        rests += f" Without {most['model'].item()} the median is {median}."
+    return [*([f"The median with other {'; '.join(moves)}."] if moves else []), rests]
+
+
+def widths(one: xr.Dataset) -> str:
+    """The rule's settings."""
+    rule, how = one.attrs.get("weighting", "netcs"), "given" if one["sigma_given"] else "calibrated"
+    sigmas = {
+        diagnostic_name(name): f"{sigma:.2f}".replace("inf", "none")
+        for name, sigma in one["sigma_d"].to_series().items()
+    }
+    if rule == "netcs":
+        return f"{how} σ: {', '.join(map(' '.join, sigmas.items()))}"
+    shares = dict(zip(sigmas, map(percent, one["share"].values), strict=True))
+    if rule == "climwip":
+        sigma = next(iter(sigmas.values()))
+        listed = ", ".join(map(" ".join, shares.items()))
+        return f"ClimWIP on {listed}; {how} σ_D {sigma}, σ_S {float(one['sigma_s']):.2f}"
+    if rule == "learned":
+        return "learned σ and share: " + ", ".join(f"{x} {sigmas[x]} ({shares[x]})" for x in sigmas)
+    return f"{rule} on {', '.join(sigmas)}"
+
+
+def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
+    """Equal weights, the weights, and the line where there is one."""
+    rows = {each["weighting"].item(): each for each in one["estimate"]}
+    if "linear_estimate" in one and one["linear_estimate"].notnull().all():
+        rows[f"linear in {diagnostic_name(one.attrs['linear_predictor'])}"] = one["linear_estimate"]
+    at = [each.to_series().map(figures) for each in rows.values()]
+    table = {
+        "Estimate": list(rows),
+        "Mean": [x["mean"] for x in at],
+        "Median": [x["median"] for x in at],
+        "Likely (17–83 %)": [f"{x['likely_low']} to {x['likely_high']}" for x in at],
+        "Very likely (5–95 %)": [f"{x['very_likely_low']} to {x['very_likely_high']}" for x in at],
+    }
+    if "truth" in one and "pairwise_f1" not in one:
+        table["Truth"] = [figures(float(one["truth"]))] * len(at)
+    return table
+
+
+def basis(one: xr.Dataset) -> str:
+    name = one["target"].item()
+    mean = "The mean of " * any(v.attrs.get("target") == name for v in one.values())
+    return (
+        f"{mean}{name} from {int((one['weight'] > 0).sum())} models, "
+        f"{float(one['effective_models']):.1f} in effect; {widths(one)}"
+    )

@@ -1,0 +1,1 @@
+"""Distances of members to the references and to each other."""

@@ -1,0 +1,212 @@
+"""The diagnostics of ClimWIP and the user's own: RMS differences of maps, series or numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax import core
+from netcs_jax.data.coarsening import blocks_on
+from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
+from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.months import Years, month_numbers
+from netcs_jax.data.results import provenance
+from netcs_jax.data.run import Run
+from netcs_jax.data.sources import Source, describe, entries, header
+from netcs_jax.data.values import cmip_name
+from netcs_jax.errors import InputError, naming
+from netcs_jax.studies.edge import Number, workflow
+
+MAX_PAIRED_MEMBERS = 5000
+# Each is a statistic of yearly means, and what is compared of its map.
+DIAGNOSTICS = {
+    "climatology": ("mean", "map"),
+    "anomaly": ("mean", "pattern"),
+    "variability": ("spread", "map"),
+    "trend": ("slope", "map"),
+    "mean_trend": ("slope", "mean"),
+    "trend_pattern": ("slope", "pattern"),
+}
+_ADJUSTED_TRENDS = "anomaly_trend", "adjusted_trend"
+_ZERO_CELSIUS = 273.15
+Summary = Callable[[xr.DataArray], Any]
+
+
+@workflow
+def field_distances(
+    ensemble: Source | Ensemble,
+    references: Source,
+    diagnostics: str | Sequence[str] | Mapping[str, str | Summary] = (
+        "climatology",
+        "anomaly",
+        "variability",
+        "trend",
+    ),
+    *,
+    period: Years = (1975, 2014),
+    variable: str | None = None,
+    resolution: Number = 2.5,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Area-weighted RMS differences of statistics of yearly means (Brunner et al. 2020).
+
+    Args:
+        ensemble, references, variable: daily or monthly fields, as for `constrain`.
+        diagnostics: any of "climatology", "anomaly" (from its area mean), "variability" (the
+            detrended standard deviation), "trend", "mean_trend" and "trend_pattern". A mapping
+            names them, and can hold functions from a (time, lat, lon) field to a number or array.
+        resolution: degrees to which the first reference's grid is coarsened, if it is finer.
+
+    Returns distances for `weigh`, named such as `tas_trend` unless a mapping names them.
+    """
+    observed = open_references(references, variable)
+    members = open_ensemble(ensemble, variable, progress=progress)
+    runs, name = [*observed, *members], cmip_name(members.members[0].parts[0].data.name)
+    if not isinstance(diagnostics, Mapping):
+        listed = [diagnostics] if isinstance(diagnostics, str) else diagnostics
+        diagnostics = {f"{name}_{each.lower()}": each.lower() for each in listed}
+    for each in diagnostics.values():
+        if not (callable(each) or each in DIAGNOSTICS):
+            raise InputError(f"diagnostics must be among {', '.join(DIAGNOSTICS)}, not {each!r}")
+    if period[1] - period[0] < 2:
+        raise InputError(f"The period needs three years or more, not {period[0]}–{period[1]}")
+    units = next((run.units for run in runs if run.units), "")
+    for run in runs:
+        with naming(run.label):
+            run.require_complete(period)
+            if run.units not in ("", units):
+                raise InputError(f"its units are {run.units}, but the reference's are {units}")
+
+    grid, features = observed[0].grid.no_finer_than(float(resolution)), []
+    for run in tqdm(runs, desc="Fields", unit="run", disable=not progress):
+        with naming(run.label):
+            features.append(_features(run, grid, period, units, diagnostics))
+    parts = []
+    for key, each in diagnostics.items():
+        found: Any = [(run.label, None, one[key]) for run, one in zip(runs, features, strict=True)]
+        stacked = stack_like(found, found[0][2], "run")
+        seen, modelled = np.split(stacked.values.reshape(len(runs), -1), [len(observed)])
+        compared = "map" if callable(each) else DIAGNOSTICS[each][1]
+        parts.append(rms_distances(key, modelled, seen, area_of(stacked[0]), compared))
+    settings = {"period": np.array(period), "variable": name, "resolution": resolution}
+    return _labelled(parts, members.names, members.models, [run.name for run in observed], settings)
+
+
+def _features(
+    run: Run, grid: Grid, period: Years, units: str, diagnostics: Mapping[str, str | Summary]
+) -> dict[str, xr.DataArray]:
+    field = run.gather(blocks_on(run, grid, period), grid, period).astype(float)
+    values = field.values.reshape(len(field), -1)
+    # Land stored as zeros is constant.
+    values[:, ~(np.fmin.reduce(values) < np.fmax.reduce(values))] = np.nan
+    if units == "K" and np.fmax.reduce(values, axis=None) < _ZERO_CELSIUS / 2:
+        values += _ZERO_CELSIUS
+    field.values = values.reshape(field.shape)
+    years, index = np.unique(month_numbers(field["time"].values) // 12, return_inverse=True)
+    means = np.asarray(core.seasonal_means(values, index, n_seasons=len(years), least_share=0.95))
+    line = core.fit_line(means, years / 10)
+    residuals = means - np.outer(years / 10, line.slope) - np.asarray(line.intercept)
+    maps = {
+        "mean": means.mean(axis=0),
+        "spread": residuals.std(axis=0),
+        "slope": np.asarray(line.slope),
+    }
+    complete = np.isfinite(maps["mean"])
+
+    def feature(each: str | Summary) -> xr.DataArray:
+        if callable(each):
+            return xr.DataArray(each(field)).astype(float).reset_coords(drop=True).drop_attrs()
+        values = np.where(complete, maps[DIAGNOSTICS[each][0]], np.nan)
+        return xr.DataArray(values.reshape(grid.shape), grid.coords, ("lat", "lon"))
+
+    return {key: feature(each) for key, each in diagnostics.items()}
+
+
+@workflow
+def map_distances(
+    members: Source, references: Source, variables: str | Sequence[str] | None = None
+) -> xr.Dataset:
+    """Area-weighted RMS differences of ready-made maps, series or numbers; see `open_members`.
+
+    Args:
+        members, references: one array a run, such as ESMValTool's preprocessed files, or results
+            of `adjust` in a mapping from member to result.
+        variables: each gives a diagnostic of its name. By default the only one or, for results of
+            `adjust`, the trends before and after: `anomaly_trend` and `adjusted_trend`.
+
+    Returns distances for `weigh`.
+    """
+    if variables is None and header(entries(members)[0]).attrs.get("workflow") == "adjust":
+        variables = _ADJUSTED_TRENDS
+    parts, modelled, observed = [], xr.DataArray(), xr.DataArray()
+    for name in [variables] if variables is None or isinstance(variables, str) else variables:
+        modelled = open_members(members, name)
+        like = modelled.isel(member=0, drop=True)
+        observed = stack_like(labelled_arrays(references, name), like, "reference")
+        flat = [values.values.reshape(len(values), -1) for values in (modelled, observed)]
+        parts.append(rms_distances(str(modelled.name), flat[0], flat[1], area_of(like)))
+    if not parts:
+        raise InputError("No variable is given")
+    labels = [modelled[name].values for name in ("member", "member_model")]
+    settings = {"members": describe(members), "references": describe(references)}
+    return _labelled(parts, labels[0], labels[1], observed["reference"].values, settings)
+
+
+def _labelled(
+    parts: list[xr.Dataset], names: Any, models: Any, references: Any, settings: dict[str, Any]
+) -> xr.Dataset:
+    coords = {"member": names, "other": names, "member_model": ("member", models)}
+    result = xr.Dataset({name: part[name] for part in parts for name in part}, coords)
+    return result.assign_coords(reference=references).assign_attrs(
+        provenance("distances", **settings)
+    )
+
+
+def rms_distances(
+    name: str, members: np.ndarray, references: np.ndarray, area: np.ndarray, compared: str = "map"
+) -> xr.Dataset:
+    """One diagnostic from [run, point]: of the whole "map", its "mean", or the "pattern" about it.
+
+    As in ESMValTool, a member meets a reference on the points that both have, and the other members
+    on those that all have. Means are taken where all runs have data.
+    """
+    require_few_enough(len(members))
+    if compared != "map":
+        shared = np.isfinite(np.vstack([members, references])).all(axis=0)
+        shares = area[shared] / area[shared].sum() if shared.any() else np.zeros(0)
+        means = [
+            (x[:, shared] @ shares + (0 if shared.any() else np.nan))[:, None]
+            for x in (members, references)
+        ]
+        if compared == "mean":
+            members, references, area = means[0], means[1], np.ones(1)
+        else:
+            members, references = (
+                np.where(shared, x - m, np.nan)
+                for x, m in zip((members, references), means, strict=True)
+            )
+    common = np.isfinite(members).all(axis=0)
+    each = np.asarray(core.pairwise_rms(members, references, area))
+    pairwise = core.pairwise_rms(members[:, common], members[:, common], area[common])
+    result = xr.Dataset(
+        {
+            name: ("member", each.mean(axis=1)),
+            f"{name}_by_reference": (("member", "reference"), each),
+            f"pairwise_{name}": (("member", "other"), np.array(pairwise)),
+        }
+    )
+    if len(area) == 1:
+        result[f"{name}_value"] = "member", members[:, 0]
+        result[f"reference_{name}_value"] = "reference", references[:, 0]
+    return result
+
+
+def require_few_enough(n_members: int) -> None:
+    if n_members > MAX_PAIRED_MEMBERS:
+        raise InputError(
+            f"{n_members:,} members are past the limit of {MAX_PAIRED_MEMBERS:,}: the distances "
+            f"between them would take {8 * n_members**2 / 1e9:.1f} GB a diagnostic"
+        )

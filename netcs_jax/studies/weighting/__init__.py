@@ -1,0 +1,1 @@
+"""From distances and targets to weights, estimates, and how far to trust them."""
