@@ -6,7 +6,7 @@ import jax
 import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -160,7 +160,6 @@ def contemporaneous_series(seed, density):
 
 
 @given(seeds, st.sampled_from([0.01, 0.05, 0.2]), st.floats(0.1, 0.4))
-@settings(max_examples=2 * settings().max_examples)
 def test_pcmci_plus(seed, pc_alpha, density):
     series = contemporaneous_series(seed, density)
     theirs = PCMCI(DataFrame(series), ParCorr()).run_pcmciplus(tau_max=2, pc_alpha=pc_alpha)

@@ -55,8 +55,8 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
     gains, ranks = [], []
     for seed in range(8):
         world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
-        scored = ncs.constrain(world.members(), world.reference(), regions=world.mask)
-        result = ncs.weigh(scored, world.targets, sigma=0.5)
+        scored = ncs.constrain(world.members(), world.reference(), regions=world.mask, resamples=0)
+        result = ncs.weigh(scored, world.targets, sigma=0.5, resamples=0)
         means = result.estimate.sel(target="ECS", statistic="mean").values
         gains.append(-np.diff(np.abs(means - world.truth["ECS"])))
         gap = np.abs(world.traits - world.world_trait)
@@ -69,7 +69,7 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
 
 def test_real_ensemble_agrees_with_the_published_distances(data):
     members, reference = unpacked(data, "1975", "2014")
-    result = ncs.constrain(members, reference, data / "sst/cmip6_sensitivity.csv")
+    result = ncs.constrain(members, reference, data / "sst/cmip6_sensitivity.csv", resamples=0)
 
     published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()
     ours = result.distance.sel(diagnostic="wwd").to_series()

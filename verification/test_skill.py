@@ -178,7 +178,7 @@ def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_on
         options = {"weighting": "climwip", "sigma": 0.6, "resamples": 0}
         exact, near, unguarded = (
             ncs.weigh(*with_copy(world, model, gap), sigma_s=width, **options).estimate[0]
-            for gap, width in ((0, None), (1e-3, None), (1e-3, 1e-9))
+            for gap, width in ((1e-4, None), (0.2, None), (0.2, 1e-9))
         )
         assert_allclose(exact, before.estimate)
         shifts.append([(near - before.estimate)[1, 0], (unguarded - plain.estimate)[1, 0]])

@@ -50,7 +50,7 @@ from netcs_jax.core.weights.climwip import (
     model_separation,
 )
 from netcs_jax.core.weights.forecasts import crps
-from netcs_jax.core.weights.learning import learn_rates, learned_weights
+from netcs_jax.core.weights.learning import LearnedSettings, learn_weighting, learned_weights
 from netcs_jax.core.weights.line import linear_constraint, linear_constraint_skill
 from netcs_jax.core.weights.performance import (
     Weights,
@@ -78,6 +78,7 @@ __all__ = [
     "Folds",
     "GrownRegions",
     "Harmonics",
+    "LearnedSettings",
     "Line",
     "LinkConfidence",
     "MemoryRidge",
@@ -120,7 +121,7 @@ __all__ = [
     "harmonics",
     "independence_weights",
     "independence_width",
-    "learn_rates",
+    "learn_weighting",
     "learned_weights",
     "linear_constraint",
     "linear_constraint_skill",

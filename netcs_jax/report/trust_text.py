@@ -104,7 +104,8 @@ def widths(one: xr.Dataset) -> str:
         listed = ", ".join(map(" ".join, shares.items()))
         return f"ClimWIP on {listed}; {how} σ_D {sigma}, σ_S {float(one['sigma_s']):.2f}"
     if rule == "learned":
-        return "learned σ and share: " + ", ".join(f"{x} {sigmas[x]} ({shares[x]})" for x in sigmas)
+        listed = ", ".join(f"{name} {sigmas[name]} ({shares[name]})" for name in sigmas)
+        return f"learned σ and share: {listed}; {percent(one['equal_share'])} is spread equally"
     return f"{rule} on {', '.join(sigmas)}"
 
 

@@ -14,6 +14,9 @@ from netcs_jax import core
 from netcs_jax.data.distances import Distances
 from netcs_jax.errors import InputError
 
+# Of the median distance, which allows for a run that was rounded or regridded.
+_SAME_RUN = 0.01
+
 UserRule = Callable[[xr.Dataset], Any]
 """From `distance(diagnostic, model)`, `target(model)` and, where known, `pairwise(diagnostic,
 model, other)` to one weight a model, on any scale."""
@@ -58,7 +61,8 @@ class Problem:
 
     def copies(self) -> dict[str, str]:
         """Each model whose runs are all runs of an earlier one, and that model."""
-        same = np.all([self.source.diagnostics[x].pairwise == 0 for x in self.independence], axis=0)
+        matrices = (np.asarray(self.source.diagnostics[x].pairwise) for x in self.independence)
+        same = np.all([matrix <= _SAME_RUN * np.median(matrix) for matrix in matrices], axis=0)
         held = self.means((self.means(same.T * 1.0) > 0).T * 1.0) == 1
         pairs = self.models[np.argwhere(np.tril(held, -1))[::-1]]
         return dict(pairs.tolist())
@@ -169,19 +173,18 @@ class Learned(Rule):
         self.trials = problem.trials(target, "Learning needs the distances between members")
 
     def tune(self, target: np.ndarray) -> Any:
-        return core.learn_rates(self.trials, target)
+        return core.learn_weighting(self.trials, target)
 
     def weights(self, settings: Any, distances: np.ndarray, target: np.ndarray) -> Any:
         scaled = core.scaled_distances(distances, self.model, target)
         return core.learned_weights(scaled, settings, include=np.isfinite(target))
 
     def details(self, settings: Any, target: np.ndarray) -> dict[str, tuple]:
-        rates = np.asarray(settings)
-        with np.errstate(divide="ignore"):
-            widths = rates**-0.5
-        learned = {"sigma_d": widths, "share": rates / (rates.sum() or 1)}
+        rates = np.asarray(settings.rates)
         return super().details(settings, target) | {
-            k: ("diagnostic", v) for k, v in learned.items()
+            "sigma_d": ("diagnostic", rates**-0.5),
+            "share": ("diagnostic", rates / rates.sum()),
+            "equal_share": ((), settings.equal_share),
         }
 
 

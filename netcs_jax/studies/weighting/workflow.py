@@ -194,7 +194,7 @@ def _notes(result: xr.Dataset, problem: Problem, options: Options) -> list[str]:
                 "so that diagnostic gives equal weights."
                 for each in failed
             ]
-        elif len(failed):
+        elif len(failed) or one.get("equal_share", 0) == 1:
             notes.append(f"No σ held the coverage for {name}, so its weights are equal.")
         if one["skill"].isnull():
             why = skill.why_untested(problem, one["target_value"].values)
