@@ -20,6 +20,7 @@ benchmark: $(VENV)/installed-test $(VENV)/installed-benchmark
 	$(BIN)/python benchmarks/regions.py
 	$(BIN)/python benchmarks/constrain.py
 	$(BIN)/python benchmarks/evaluate.py
+	$(BIN)/python benchmarks/weigh.py
 	$(BIN)/python benchmarks/adjust.py
 	$(BIN)/python benchmarks/paper_network.py $(VENV)/tigramite.npz
 

@@ -12,6 +12,7 @@ from scipy import stats
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from verification.real_ensemble import unpacked
+from verification.test_skill import assert_no_skill
 
 layouts = st.tuples(st.booleans(), st.integers(0, 59), st.booleans(), st.permutations(range(3)))
 
@@ -67,15 +68,32 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
     assert (stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.01) == bool(tie)
 
 
-def test_real_ensemble_agrees_with_the_published_distances(data):
+@pytest.fixture(scope="module")
+def real(data):
     members, reference = unpacked(data, "1975", "2014")
-    result = ncs.constrain(members, reference, data / "sst/cmip6_sensitivity.csv", resamples=0)
+    table = data / "sst/cmip6_sensitivity.csv"
+    return ncs.constrain(members, reference, table, weighting="learned", resamples=0)
 
+
+def test_learned_weights_predict_real_ecs_and_nothing_once_it_is_shuffled(real):
+    ecs = real.sel(target="ECS")
+    assert ecs.skill >= 0.15
+    assert ecs.coverage >= 0.7
+    values, random = ecs.target_value.to_series().dropna(), np.random.default_rng(0)
+    shuffled = pd.DataFrame(
+        {f"shuffle{n}": random.permutation(values) for n in range(20)}, values.index
+    )
+    scores = ncs.score_weighting(["netcs", "learned"], real, shuffled, show=False)
+    for rule in range(2):
+        assert_no_skill(scores.skill.values[rule], scores.skill_low.values[rule])
+
+
+def test_real_ensemble_agrees_with_the_published_distances(data, real):
     published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()
-    ours = result.distance.sel(diagnostic="wwd").to_series()
+    ours = real.distance.sel(diagnostic="wwd").to_series()
     assert len(ours.index.intersection(published.index)) == 18
     assert ours.corr(published) >= 0.9
-    equal = result.estimate.sel(target="ECS", weighting="equal")
+    equal = real.estimate.sel(target="ECS", weighting="equal")
     assert_allclose(
         equal.sel(statistic=["median", "likely_low", "likely_high"]), [3.21, 2.58, 4.77], atol=0.01
     )

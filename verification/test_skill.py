@@ -183,7 +183,6 @@ def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_on
         assert_allclose(exact, before.estimate)
         shifts.append([(near - before.estimate)[1, 0], (unguarded - plain.estimate)[1, 0]])
     near, unguarded = np.abs(shifts).mean(axis=0)
-    print(near, unguarded)
     assert near < unguarded
 
 
