@@ -44,7 +44,7 @@ def fields(seed: int, steps: int = len(YEAR)) -> tuple[np.ndarray, np.ndarray, n
 def compare(name: str, ours: Callable[[], Any], peers: dict[str, Any], once: bool = False) -> None:
     times = [seconds(lambda: jax.block_until_ready(ours())) for _ in range(1 if once else 2)]
     for peer, theirs in peers.items():
-        shown = f"{times[0]:.1f} s", "" if once else f"{times[1]:.1f} s"
+        shown = f"{times[0]:.1f} s", "" if once else f"{times[1]:.3g} s"
         row(name, *shown, f"{peer}: {theirs:,.0f} s", f"{theirs / times[-1]:,.1f}×")
 
 

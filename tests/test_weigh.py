@@ -57,7 +57,7 @@ def test_two_references_give_the_range_of_each_alone_and_of_both():
 
 def test_a_function_is_scored_like_the_built_in_rules(capsys):
     def by_name(models):
-        return nearest(models).to_series()[::-1]
+        return nearest(models).expand_dims("unused")[:, ::-1]
 
     rules = {"nearest": nearest, "by name": by_name, "equal": lambda m: np.ones(len(m.model))}
     scores = ncs.score_weighting(rules, WORLD.distances, WORLD.targets).skill[:, 0, 0]
@@ -81,6 +81,29 @@ def test_series_and_maps_are_weighed_point_by_point(tmp_path):
     ncs.save_result(result, tmp_path / "result.nc")
     ncs.report.write_report(ncs.open_result(tmp_path), tmp_path / "report.html")
     assert "<b>/series" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_fill_value_or_a_short_record_never_redefines_a_series():
+    series = WORLD.targets["ECS"].to_xarray() * xr.DataArray(np.arange(1.0, 11), dims="year")
+    outsider = series[:1].assign_coords(model=["unused"]).where(series.year < 2)
+    spoiled = xr.concat([series, outsider], "model")
+    spoiled[3, -1] = -999
+    result, expected = (
+        ncs.weigh(WORLD.distances, x, resamples=0) for x in (spoiled, series[:, :-1])
+    )
+    assert_allclose(result.estimate, expected.estimate)
+    assert "1 points of target are left out" in result.notes
+    spoiled[3, 2:] = np.nan
+    with pytest.raises(ncs.InputError, match="AAB-2 has 2"):
+        ncs.weigh(WORLD.distances, spoiled)
+
+
+def test_cells_that_never_have_ice_count_in_a_climatology(world):
+    ice = (80 + 0.1 * world.reference()).assign_attrs(units="%").rename("siconc")
+    found = ncs.field_distances(
+        {"none": ice.where(ice.lat < 0, 0)}, ice, "climatology", period=world.years
+    )
+    assert found.siconc_climatology > 50
 
 
 def test_field_diagnostics_follow_their_definitions_and_mix_with_others(world, constrained):

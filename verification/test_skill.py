@@ -166,7 +166,7 @@ def with_copy(world, model, gap):
     distances = world.distances.isel(member=rows, other=rows).drop_vars(["member", "other"])
     distances["member_model"] = "member", [*distances.member_model.values[:90], *["copy"] * 3]
     for name in (name for name in distances if name.startswith("pairwise")):
-        distances[name] = distances[name] + gap * (1 - np.eye(93))
+        distances[name] = distances[name] + gap * np.not_equal.outer(*[np.arange(93) < 90] * 2)
     return distances, pd.concat([world.targets, world.targets.loc[[model]].rename({model: "copy"})])
 
 
@@ -184,6 +184,13 @@ def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_on
         shifts.append([(near - before.estimate)[1, 0], (unguarded - plain.estimate)[1, 0]])
     near, unguarded = np.abs(shifts).mean(axis=0)
     assert near < unguarded
+
+
+def test_a_copy_of_the_truth_leaves_the_test_with_it():
+    world = distance_ensemble(tie=0)
+    found = ncs.weigh(*with_copy(world, "AAA-1", 0), sigma=0.2, resamples=0).left_out_range[0]
+    alone = weighed(world, "netcs", sigma=0.2).left_out_range
+    assert_allclose(found.sel(model="AAA-1"), alone.sel(model="AAA-1"))
 
 
 def assert_no_skill(skill, low):

@@ -106,13 +106,17 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
     if not names or "member_model" not in source:
         raise InputError("it holds no distances of members to a reference")
     models, members = source["member_model"].values.astype(str), source["member"].values
-    if "other" in source.coords and "member" in source.coords:
+    if "other" in source.dims and "member" in source.coords:
         for name in sorted(set(members) - set(source["other"].values))[:1]:
             raise InputError(f"the member {name} is not among the labels of its dimension other")
         source = source.sel(other=members)
 
     def values(name: str, other: str) -> np.ndarray | None:
-        return source[name].transpose("member", other).values if name in source else None
+        return (
+            source[name].transpose("member", other).values
+            if name in source and other in source[name].dims
+            else None
+        )
 
     def diagnostic(name: str) -> Diagnostic:
         mean, each = source[name].values[:, None], values(f"{name}_by_reference", "reference")

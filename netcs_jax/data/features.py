@@ -17,8 +17,16 @@ from netcs_jax.data.values import anomaly_units, plausible_range, without_fill_v
 from netcs_jax.errors import InputError, naming
 
 
+def require_rectilinear(values: xr.DataArray) -> None:
+    if any(x.ndim > 1 and is_axis(name, x, "latitude") for name, x in values.coords.items()):
+        raise InputError(
+            f"{values.name or 'A map'} is not on a rectilinear grid; interpolate it first"
+        )
+
+
 def area_of(values: xr.DataArray) -> np.ndarray:
     """Of each point, flattened: cos(latitude) along a latitude axis, else 1."""
+    require_rectilinear(values)
     area = xr.ones_like(values, float).reset_coords(drop=True)
     for dim in values.dims:
         if is_axis(dim, values[dim], "latitude"):
@@ -76,7 +84,7 @@ def _arrays_of(entry: Path | xr.Dataset | xr.DataArray, variable: str | None) ->
 
 def _in_order(dataset: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     """With rising axes under fixed names, and no other coordinates."""
-    values = values.squeeze().astype(float)
+    require_rectilinear(values := values.squeeze().astype(float))
     values = values.drop_vars("year", errors="ignore") if "time" in values.dims else values
     values = values.copy(data=without_fill_values(values.values, plausible_range(values)))
     for dim in values.dims:
@@ -100,10 +108,10 @@ def _in_order(dataset: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
 
 def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray:
     """The arrays along a new `dim`, on the axes and in the units of `like`."""
-    rows, units = [], {_units(like)} - {""}
+    rows, units = [], {stated_units(like)} - {""}
     for name, _, values in found:
         with naming(name):
-            if len(units := units | {_units(values)} - {""}) > 1:
+            if len(units := units | {stated_units(values)} - {""}) > 1:
                 raise InputError(f"the units differ: {' and '.join(sorted(units))}")
             if values.dims == like.dims == ("lat", "lon"):
                 grids = [
@@ -118,14 +126,19 @@ def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray
                 raise InputError(f"its dimensions are {values.dims}, not {like.dims}")
             for axis in (a for a in like.dims if not values[a].equals(like[a])):
                 raise InputError(f"its {axis} differs from that of the others; select the same")
-            if np.isnan(values.values).all():
-                raise InputError("all of its values are missing")
         rows.append(values.values)
+    counts = np.isfinite(rows).reshape(len(rows), -1).sum(axis=1)
+    usual = max(np.median(counts), 1)
+    for at in np.flatnonzero(counts < usual / 2)[:1]:
+        raise InputError(
+            f"{found[at][0]}: it has values at only {counts[at]} points, "
+            f"and the others at {usual:.0f}"
+        )
     coords = {**like.coords, dim: [name for name, _, _ in found]}
     return xr.DataArray(np.array(rows), coords, (dim, *like.dims), like.name, like.attrs)
 
 
-def _units(values: xr.DataArray) -> str:
+def stated_units(values: xr.DataArray) -> str:
     """An array may be a temperature or a change of one, so °C cannot be converted to K."""
     units = anomaly_units(values)
     return "°C" if units == "K" and "c" in str(values.attrs["units"]).lower() else units

@@ -15,21 +15,23 @@ import xarray as xr
 from netcs_jax.data.features import area_of
 from netcs_jax.data.sources import NETCDF_SUFFIXES, describe, load_netcdf
 from netcs_jax.data.tables import TableSource, name_key, read_table
-from netcs_jax.errors import InputError
+from netcs_jax.data.values import plausible_range, without_fill_values
+from netcs_jax.errors import InputError, naming
 
 MAX_MODELS = 5000
 MAX_TARGET_VALUES = 2**26
+_LEAST_SHARED = 0.75
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
     origin: str
     table: pd.DataFrame
-    """One row a model and one column a target, NaN where unknown; of a series or map, its mean."""
+    """One row a model and one column a target, NaN where unknown. See `matched` for fields."""
     families: dict[str, str] = field(default_factory=dict)
     """Those that the user names, by the `name_key` of the model."""
     fields: dict[str, xr.DataArray] = field(default_factory=dict)
-    """Series and maps as (model, ...), NaN at every point that one of their models lacks."""
+    """Series and maps as (model, ...), with NaN for missing."""
 
     def matched(self, models: Sequence[str], least: int) -> pd.DataFrame:
         """The targets of `models`, found by name; refuses a target that too few of them have."""
@@ -39,6 +41,13 @@ class Targets:
         if twins := np.array(models)[keys.duplicated(keep=False)].tolist():
             raise InputError(f"The models {' and '.join(twins)} differ only in letter case")
         matched = self.table.rename(index=name_key).reindex(keys).set_axis(pd.Index(models))
+        for target in self.fields:
+            values = self.field_of(target, models)
+            flat, area = values.values.reshape(len(values), -1), area_of(values[0])
+            shared = np.isfinite(flat).any(axis=0)
+            matched[target] = (
+                flat[:, shared] @ area[shared] / area[shared].sum() if shared.any() else np.nan
+            )
         for target, count in matched.count().items():
             if count < least:
                 raise InputError(
@@ -48,10 +57,24 @@ class Targets:
                 )
         return matched
 
-    def field_of(self, target: str, models: Sequence[str]) -> xr.DataArray:
+    def _of_models(self, target: str, models: Sequence[str]) -> xr.DataArray:
         values = self.fields[target]
         values = values.assign_coords(model=list(map(name_key, values["model"].values)))
         return values.reindex(model=list(map(name_key, models))).assign_coords(model=list(models))
+
+    def field_of(self, target: str, models: Sequence[str]) -> xr.DataArray:
+        """A series or map of `models`, at the points that all of them have."""
+        values = self._of_models(target, models)
+        present = np.isfinite(values.values).reshape(len(values), -1)
+        counts = present.sum(axis=1)
+        shared = present[counts > 0].all(axis=0)
+        if counts.any() and shared.sum() < _LEAST_SHARED * np.median(counts[counts > 0]):
+            fewest = int(np.where(counts > 0, counts, np.inf).argmin())
+            raise InputError(
+                f"The models share only {shared.sum()} of the {present.shape[1]} points of {target}; "
+                f"{models[fewest]} has {counts[fewest]}. Leave it out, or select those points"
+            )
+        return values.where(shared.reshape(1, *values.shape[1:]))
 
     def families_of(self, models: Sequence[str]) -> np.ndarray:
         return np.array([self.families.get(name_key(m)) or _name_stem(m) for m in models])
@@ -66,7 +89,18 @@ class Targets:
             unlisted = near and name_key(model) not in listed
             return f"{model} (the table has {unused[near[0]]})" if unlisted else model
 
-        return [
+        models, lost = matched.index.tolist(), {}
+        for target in self.fields:
+            before, after = (
+                f(target, models).notnull().any("model") for f in (self._of_models, self.field_of)
+            )
+            lost[target] = (before & ~after).sum()
+        cut = [
+            f"{int(n)} points of {x} are left out, since some model lacks them."
+            for x, n in lost.items()
+            if n
+        ]
+        return cut + [
             f"Without {target}, and so with no part in its estimate: "
             f"{', '.join(map(described, matched.index[matched[target].isna()]))}."
             for target in matched
@@ -86,7 +120,8 @@ class Targets:
             f"{self.origin}, {new.origin}",
             table,
             self.families | new.families,
-            self.fields | {respell(name): values for name, values in new.fields.items()},
+            {name: values for name, values in self.fields.items() if name not in added}
+            | {respell(name): values for name, values in new.fields.items()},
         )
 
 
@@ -141,29 +176,26 @@ def _from_arrays(arrays: Mapping) -> Targets:
     for name, values in arrays.items():
         if not isinstance(values, xr.DataArray):
             raise InputError(f"Beside a series or map, the target {name} must be a DataArray too")
-        if "member_model" in values.coords:
-            values = values.groupby("member_model").mean(skipna=False).rename(member_model="model")
-        if "model" not in values.dims:
-            continue
-        if "family" in values.coords or name == "family":
+        numeric = values.dtype.kind in "iuf" and name != "family"
+        if numeric and values.ndim > 1:
+            with naming(str(name)):
+                values = values.copy(
+                    data=without_fill_values(values.values, plausible_range(values))
+                )
+        models = values.coords.get("member_model", values.coords.get("model"))
+        if models is not None and ("family" in values.coords or name == "family"):
             labels = values.coords.get("family", values)
-            columns["family"] = pd.Series(labels.values, labels["model"].values)
-        if values.dtype.kind not in "iuf":
+            columns["family"] = pd.Series(labels.values, models.values).groupby(level=0).first()
+        if numeric and "member_model" in values.coords:
+            values = values.groupby("member_model").mean(skipna=False).rename(member_model="model")
+        if not numeric or "model" not in values.dims:
             continue
         if values.size > MAX_TARGET_VALUES:
             raise InputError(f"{name} has {values.size:,} values, past {MAX_TARGET_VALUES:,}")
         values = values.transpose("model", ...).astype(float)
         if values.ndim > 1:
-            present = np.isfinite(values.values).reshape(len(values), -1)
-            shared = present[present.any(axis=1)].all(axis=0)
-            if not (present.any() and shared.any()):
-                raise InputError(f"The models' {name} have no point in common")
-            fields[str(name)] = values.where(shared.reshape(1, *values.shape[1:]))
-            area = area_of(values[0])[shared]
-            means = values.values.reshape(len(values), -1)[:, shared] @ area / area.sum()
-        else:
-            means = values.values
-        columns[str(name)] = pd.Series(means, values["model"].values)
+            fields[str(name)] = values.rename(name)
+        columns[str(name)] = values.mean(values.dims[1:]).to_series()
     table = _from_table(pd.DataFrame(columns).rename_axis("model"))
     return replace(
         table,

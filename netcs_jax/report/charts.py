@@ -121,7 +121,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
             ax.bar(x, at["likely_high"] - at["likely_low"], 0.26, at["likely_low"], color=colour)
             ax.hlines(at["median"], x - 0.13, x + 0.13, color="white", lw=1.8, zorder=3)
             ax.plot(x, at["mean"], "D", ms=3.5, mfc="black", mec="none", zorder=4)
-            ax.text(x - 0.16, at["median"], f"{at['median']:#.3g}", ha="right", va="center")
+            ax.text(x - 0.16, at["median"], f"{at['median']:.4g}", ha="right", va="center")
             area = 450 * (weights if x else np.full(len(values), 1 / len(values)))
             ax.scatter(np.full(len(values), x + 0.3), values, area, colour, alpha=0.5, lw=0)
         if "truth" in one and "pairwise_f1" not in one:

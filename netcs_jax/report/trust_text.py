@@ -32,9 +32,7 @@ def _skill(scores: xr.DataArray) -> str:
 
 def headline(one: xr.Dataset) -> str:
     at = one["estimate"].sel(weighting="weighted").to_series().map(figures)
-    found = (
-        f"{one['target'].item()}: {at['median']}, likely {at['likely_low']} to {at['likely_high']}."
-    )
+    found = f"{_subject(one)}: {at['median']}, likely {at['likely_low']} to {at['likely_high']}."
     if "skill" not in one or one["skill"].isnull():
         return f"{found} The skill of these weights is untested."
     by_model, by_family = one["perfect_model"].sel(forecast="weighted")
@@ -127,10 +125,13 @@ def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
     return table
 
 
-def basis(one: xr.Dataset) -> str:
+def _subject(one: xr.Dataset) -> str:
     name = one["target"].item()
-    mean = "The mean of " * any(v.attrs.get("target") == name for v in one.values())
+    return "The mean of " * any(v.attrs.get("target") == name for v in one.values()) + name
+
+
+def basis(one: xr.Dataset) -> str:
     return (
-        f"{mean}{name} from {int((one['weight'] > 0).sum())} models, "
+        f"{_subject(one)} from {int((one['weight'] > 0).sum())} models, "
         f"{float(one['effective_models']):.1f} in effect; {widths(one)}"
     )

@@ -183,6 +183,9 @@ def _conclude(
     weights["listed_target"] = xr.DataArray(listed, dims=("listed_model", "target"))
     weights["listed_family"] = "listed_model", table.families_of(listed.index.tolist())
     result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
+    result.attrs.pop("independence", None)
+    if options.diagnostics is not None:
+        result.attrs["diagnostics"] = " ".join(result["diagnostic"].values)
     notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
     return result.assign_attrs(weights.attrs | {"notes": notes})
 
@@ -192,9 +195,10 @@ def _options_of(earlier: xr.Dataset, weighting: Weighting | None) -> Options:
     diagnostics: Any = None
     if weighting is None and stored not in RULES:
         raise InputError(f"The result was weighed by the {stored}; pass that as weighting")
-    if "share" in earlier and (weighting in (None, stored) or stored not in RULES):
+    if "diagnostics" in earlier.attrs:
         shares: Any = earlier["share"][0].to_series()
-        diagnostics = shares.to_dict() if stored in ("netcs", "climwip") else list(shares.index)
+        kept = {stored, name_key(weighting or stored)} <= {"netcs", "climwip"}
+        diagnostics = shares.to_dict() if kept else list(shares.index)
     settings = {
         name: earlier.attrs[name] for name in ("resamples", "seed") if name in earlier.attrs
     }

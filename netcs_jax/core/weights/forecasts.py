@@ -57,9 +57,3 @@ def range_tests(values: Array, included: Array, truth: Array) -> Array:
         return jnp.where(between, rank - tail, -1) * included.astype(float)
 
     return jax.vmap(above_tail)(jnp.stack([values, -values]), jnp.stack([truth, -truth]))
-
-
-def left_out_tests(target: Array, group: Array) -> Array:
-    """[left-out model, side, model]: `range_tests` of each model by those outside its group."""
-    others = jnp.isfinite(target)[None, :] & (group[:, None] != group[None, :])
-    return jax.vmap(range_tests, in_axes=(None, 0, 0))(target, others, target)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
-from netcs_jax.core.weights.forecasts import crps_from_gaps, left_out_tests
+from netcs_jax.core.weights.forecasts import crps_from_gaps, range_tests
 from netcs_jax.core.weights.performance import MIN_MODELS, model_means
 from netcs_jax.core.weights.quantile import median
 
@@ -52,8 +52,11 @@ class Trials(eqx.Module):
 
     def coverage(self, target: Array) -> Callable[[Array], Array]:
         """For `weights[member, model]`, the share of truths inside the 10–90 % range."""
-        tests, shares = left_out_tests(target, jnp.arange(len(target))), _shares(self.model, target)
-        return lambda weights: shares @ _inside(weights, tests[self.model])
+        tests = jax.vmap(range_tests, in_axes=(None, 0, 0))(
+            target, self.allowed(target), target[self.model]
+        )
+        shares = _shares(self.model, target)
+        return lambda weights: shares @ _inside(weights, tests)
 
     def error(self, target: Array) -> Callable[[Array], Array]:
         """For `weights[member, model]`, the mean CRPS."""
@@ -126,14 +129,16 @@ def perfect_model_skill(
     areas, level = areas / areas.sum(), values.sum(axis=1)
     groups, gaps = groups_or_models(group, len(values)), gaps_between(values, areas)
     counted = outside(groups, model, level) & jnp.isfinite(level)[model, None]
-    sound = jnp.all((weights >= 0) | ~counted)
+    sound, weighted = jnp.all((weights >= 0) | ~counted), counted & (weights > 0)
+    # The floor leaves a forecast where the jackknife drops all the models that have weight.
     weights = jnp.where(counted, jnp.maximum(weights, jnp.finfo(weights.dtype).tiny ** 0.5), 0)
 
     def errors(kept: Array) -> Array:
         return crps_from_gaps(jnp.where(kept[None, :], weights, 0), gaps[model], gaps)
 
+    tests = jax.vmap(range_tests, in_axes=(None, 0, 0))
     inside = jax.lax.map(
-        lambda point: _inside(weights, left_out_tests(point, groups)[model]), values.T
+        lambda point: _inside(weights, tests(point, weighted, point[model])), values.T
     )
     return judged(jnp.where(sound, areas @ inside, jnp.nan), errors, gaps, level, model, groups)
 

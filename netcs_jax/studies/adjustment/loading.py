@@ -149,7 +149,7 @@ def circulation_anomalies(
     used = np.flatnonzero(
         ~dropped & np.isin(np.arange(len(dropped)) % len(domain.band.lon), domain.columns)
     )
-    lacking = np.isnan(values)[:, used].any(axis=1)
+    lacking = np.isnan(values)[:, used].sum(axis=1) > 0
     if (
         not len(used)
         or lacking[np.isin(record.months[wanted] % 12, selection.season.months)].mean() > 0.5

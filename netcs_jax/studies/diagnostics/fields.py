@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from netcs_jax import core
 from netcs_jax.data.coarsening import blocks_on
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
-from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like
+from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like, stated_units
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years, month_numbers
 from netcs_jax.data.results import provenance
@@ -89,6 +89,14 @@ def field_distances(
         found: Any = [(run.label, None, one[key]) for run, one in zip(runs, features, strict=True)]
         stacked = stack_like(found, found[0][2], "run")
         seen, modelled = np.split(stacked.values.reshape(len(runs), -1), [len(observed)])
+        if (
+            each == "climatology"
+            and units == "K"
+            and np.ptp(stacked.mean(["lat", "lon"]).values) > 100
+        ):
+            raise InputError(
+                "Some runs are temperatures and others anomalies, or their units are wrong"
+            )
         compared = "map" if callable(each) else DIAGNOSTICS[each][1]
         parts.append(rms_distances(key, modelled, seen, area_of(stacked[0]), compared))
     settings = {"period": np.array(period), "variable": name, "resolution": resolution}
@@ -100,10 +108,14 @@ def _features(
 ) -> dict[str, xr.DataArray]:
     field = run.gather(blocks_on(run, grid, period), grid, period).astype(float)
     values = field.values.reshape(len(field), -1)
-    # Land stored as zeros is constant.
-    values[:, ~(np.fmin.reduce(values) < np.fmax.reduce(values))] = np.nan
-    if units == "K" and np.fmax.reduce(values, axis=None) < _ZERO_CELSIUS / 2:
-        values += _ZERO_CELSIUS
+    if units == "K":
+        # Land stored as zeros. In other fields, such as ice cover, a constant zero is data.
+        values[:, np.all(values == 0, axis=0)] = np.nan
+        first = run.parts[0].data
+        if stated_units(first) == "°C" or (
+            not run.units and np.fmax.reduce(values, axis=None) < 100
+        ):
+            values += _ZERO_CELSIUS
     field.values = values.reshape(field.shape)
     years, index = np.unique(month_numbers(field["time"].values) // 12, return_inverse=True)
     means = np.asarray(core.seasonal_means(values, index, n_seasons=len(years), least_share=0.95))
@@ -148,8 +160,8 @@ def map_distances(
         observed = stack_like(labelled_arrays(references, name), like, "reference")
         flat = [values.values.reshape(len(values), -1) for values in (modelled, observed)]
         parts.append(rms_distances(str(modelled.name), flat[0], flat[1], area_of(like)))
-    if not parts:
-        raise InputError("No variable is given")
+    if not 0 < len(parts) == len({next(iter(part)) for part in parts}):
+        raise InputError("variables must be one or more different ones that the sources hold")
     labels = [modelled[name].values for name in ("member", "member_model")]
     settings = {"members": describe(members), "references": describe(references)}
     return _labelled(parts, labels[0], labels[1], observed["reference"].values, settings)

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.errors import InputError
 
 QUANTILES = {
     "median": 1 / 2,
@@ -43,6 +44,8 @@ def statistics(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def field_estimate(target: str, field: xr.DataArray, weightings: list[np.ndarray]) -> xr.Dataset:
     """The statistics at each point of a series or map, on axes that carry the target's name."""
     stem, points = re.sub(r"\W", "_", target), field.isel(model=0, drop=True)
+    if stem == "linear":
+        raise InputError("linear_estimate is taken; give the target linear another name")
     found = np.array([statistics(field.values.reshape(len(field), -1).T, w).T for w in weightings])
     estimate = xr.DataArray(
         found.reshape(*found.shape[:2], *points.shape),

@@ -59,8 +59,11 @@ class Problem:
         """[member, ...] as [model, ...]."""
         return np.array(core.model_means(by_member, self.model, n_models=len(self.models)))
 
+    @cached_property
     def copies(self) -> dict[str, str]:
         """Each model whose runs are all runs of an earlier one, and that model."""
+        if not self.independence:
+            return {}
         matrices = (np.asarray(self.source.diagnostics[x].pairwise) for x in self.independence)
         same = np.all([matrix <= _SAME_RUN * np.median(matrix) for matrix in matrices], axis=0)
         held = self.means((self.means(same.T * 1.0) > 0).T * 1.0) == 1
@@ -211,13 +214,15 @@ class Custom(Rule):
             target=("model", target),
         ).isel(model=at, other=at, missing_dims="ignore")
         given = self.function(shown)
-        given = (
-            given.to_series()
-            if isinstance(given, xr.DataArray) and "model" in given.indexes
-            else given
-        )
-        if isinstance(given, pd.Series | dict) and set(given.keys()) <= set(self.problem.models):
-            given = pd.Series(given).reindex(shown["model"].values, fill_value=0)
+        if isinstance(given, xr.DataArray):
+            given = given.squeeze(drop=True)
+            given = given.to_series() if "model" in given.indexes else given
+        if isinstance(given, pd.Series | dict):
+            given = pd.Series(given)
+            if not pd.api.types.is_integer_dtype(given.index):
+                for label in given.index.difference(self.problem.models.tolist())[:1]:
+                    raise InputError(f"The rule gave a weight to {label}, which is not a model")
+                given = given.reindex(shown["model"].values, fill_value=0)
         given = np.asarray(given, float)
         if given.shape != at.shape or not (np.all(given >= 0) and 0 < given.sum() < np.inf):
             raise InputError(
@@ -225,7 +230,7 @@ class Custom(Rule):
                 f"not all zero; it gave {np.array2string(given, threshold=6)}"
             )
         weights = np.zeros(len(target))
-        weights[at] = np.maximum(given / given.sum(), np.finfo(float).tiny)
+        weights[at] = given / given.sum()
         return weights
 
 

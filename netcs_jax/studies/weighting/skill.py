@@ -47,7 +47,11 @@ def perfect_model_test(
             area_of(field[0])[shared],
         )
     predictor = None if field is not None else linear_predictor(problem)
-    groupings = np.arange(len(target)), np.unique(families, return_inverse=True)[1]
+    # A copy of the truth would give it away, and so leaves with it.
+    original = np.searchsorted(
+        problem.models, [problem.copies.get(m, m) for m in map(str, problem.models)]
+    )
+    groupings = original, np.unique(families, return_inverse=True)[1][original]
     for at, group in enumerate(() if why_untested(problem, target) else groupings):
         sizes = np.bincount(group[known])
         if np.count_nonzero(sizes) < 3 or known.sum() - sizes.max() < MIN_MODELS:

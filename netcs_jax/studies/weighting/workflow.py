@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from tqdm.auto import tqdm
 
@@ -100,12 +101,8 @@ def weigh_members(
         raise InputError(f"{both.pop()} is both a distance and a target; choose the diagnostics")
     names, notes = list(map(str, values)), [*members.notes, *targets.notes_on_lacking(values)]
     # The ensemble's own σ_S is so wide that even an exact copy would be discounted only in part.
-    for copy, model in (
-        problem.copies().items() if options.name == "climwip" and not options.sigma_s else ()
-    ):
-        if (same := values.loc[copy] == values.loc[model]).to_numpy().any():
-            values.loc[copy] = values.loc[copy].mask(same)
-            notes.append(f"{copy} is a copy of {model}, and takes no weight of its own.")
+    if options.name == "learned" or (options.name == "climwip" and not options.sigma_s):
+        notes += _drop_copies(values, problem)
     fixed = options.fixed_sigmas(names, diagnostics)
     make = (
         partial(Custom, options.weighting) if callable(options.weighting) else RULES[options.name]
@@ -143,6 +140,15 @@ def weigh_members(
     return result.assign_attrs(
         {name: value for name, value in settings.items() if value is not None}
     )
+
+
+def _drop_copies(values: pd.DataFrame, problem: Problem) -> list[str]:
+    notes = []
+    for copy, model in problem.copies.items():
+        if (same := values.loc[copy].to_numpy() == values.loc[model].to_numpy()).any():
+            values.loc[copy] = np.where(same, np.nan, values.loc[copy])
+            notes.append(f"{copy} is a copy of {model}, and takes no weight of its own.")
+    return notes
 
 
 def _listed(shares: dict[str, float]) -> str:
