@@ -71,7 +71,8 @@ class Targets:
         if counts.any() and shared.sum() < _LEAST_SHARED * np.median(counts[counts > 0]):
             fewest = int(np.where(counts > 0, counts, np.inf).argmin())
             raise InputError(
-                f"The models share only {shared.sum()} of the {present.shape[1]} points of {target}; "
+                f"The models share only {shared.sum()} of the {present.shape[1]} points of "
+                f"{target}; "
                 f"{models[fewest]} has {counts[fewest]}. Leave it out, or select those points"
             )
         return values.where(shared.reshape(1, *values.shape[1:]))
