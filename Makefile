@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test verify lint benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/netcs demo --out netcs-demo --overwrite
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+verify: $(VENV)/installed-test
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .

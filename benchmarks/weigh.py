@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from constrain import write_ensemble
-from timing import ERSST, NETCS, cold_and_warm, header, process, row
+from timing import ERSST, NETCS, cold_and_warm, header, process, row, seconds
 
 import netcs_jax as ncs
 from netcs_jax.studies.diagnostics.networks import with_variations
@@ -38,8 +38,8 @@ def from_signals() -> None:
 def from_distances() -> None:
     world = ncs.synthetic.distance_ensemble(100, 30, seed=secrets.randbelow(10**6))
     for rule in RULES:
-        times = cold_and_warm(partial(ncs.weigh, world.distances, world.targets, weighting=rule), 1)
-        row("3,000 of 100", rule, *(f"{time:.1f} s" for time in times), "", "")
+        cold = seconds(partial(ncs.weigh, world.distances, world.targets, weighting=rule))
+        row("3,000 of 100", rule, f"{cold:.1f} s", "", "", "")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def test_without_complications_ridge_recovers_the_truth():
     assert found.slope.item() == pytest.approx(1, abs=0.03)
 
 
+@pytest.mark.slow
 def test_with_them_ridge_underestimates_trends_and_memory_does_better():
     ridge, memory = scores(["ridge", "memory"], Complications()).to_dataframe().itertuples()
     assert ridge.slope < 0.8

@@ -79,6 +79,7 @@ def test_pcmci_with_seasons_gaps_joins_and_aic(series, seed):
     assert_same_graph(graph, series, counted, **options)
 
 
+@pytest.mark.slow
 def test_an_eager_call_finds_room_for_many_parents():
     series = synthetic.stable_var(5, 3).simulate(STEPS)
     options = {"tau_max": 6, "pc_alpha": 0.999}
@@ -106,6 +107,7 @@ def test_float32_differs_only_at_the_threshold(series):
 
 
 @pytest.mark.parametrize("n_nodes", [9, 20])
+@pytest.mark.slow
 def test_real_region_signals(data, n_nodes):
     field = ncs.anomalies(
         data / "sst/ersst_v3b_2deg_1960-2016.nc", detrend=True, period=(1975, 2014)
@@ -118,6 +120,7 @@ def test_real_region_signals(data, n_nodes):
     assert_same_effects(series, np.asarray(graph.links))
 
 
+@pytest.mark.slow
 def test_a_wide_search_that_narrows_to_few_candidates():
     series = synthetic.stable_var(14, 3).simulate(400)
     options = {"tau_max": 8, "pc_alpha": (0.01, 0.1)}

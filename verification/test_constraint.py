@@ -51,6 +51,7 @@ def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
 
 
 @pytest.mark.parametrize("tie", [0.0, 1.0])
+@pytest.mark.slow
 def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
     """At a fixed width: the paper's calibration widens σ just when the tie is strong."""
     gains, ranks = [], []

@@ -143,6 +143,7 @@ def test_pooled_runs_have_no_false_links_at_their_joins():
     assert core.pcmci(series, tau_max=3, segment=segment).p_matrix[0, 1, 1] > 1e-3
 
 
+@pytest.mark.slow
 def test_the_bootstrap_is_sure_of_true_links_and_as_wide_as_their_sampling_error():
     process = synthetic.stable_var(5, 3, coupling=(0.35, 0.45))
     find = partial(core.pcmci, tau_max=3, max_parents=15)
@@ -185,6 +186,7 @@ def test_the_gaussian_process_equals_scikit_learn_and_skill_is_left_out():
         assert ours.skill[degree] == pytest.approx(1 - error / plain)
 
 
+@pytest.mark.slow
 def test_a_flat_relation_is_no_constraint():
     draws = np.random.default_rng(0).standard_normal((100, 2, 20))
     claims = [core.emergent_relation(x, y, np.linspace(0, 1, 60)).constrained for x, y in draws]
@@ -220,6 +222,7 @@ def test_nearest_runs_in_the_published_distances_of_debeire(data):
     assert (found.nearest_is_sibling.sum(), found.has_sibling.sum()) == (85, 101)
 
 
+@pytest.mark.slow
 def test_real_models_have_fingerprints(data):
     result = ncs.evaluate(*unpacked(data, "1855", "2014"))
     assert result.within_model_f1 > result.between_model_f1 + 0.05

@@ -165,8 +165,9 @@ def with_copy(world, model, gap):
     rows = np.append(np.arange(90), own)
     distances = world.distances.isel(member=rows, other=rows).drop_vars(["member", "other"])
     distances["member_model"] = "member", [*distances.member_model.values[:90], *["copy"] * 3]
+    across = np.outer(np.isin(np.arange(93), own), np.arange(93) >= 90)
     for name in (name for name in distances if name.startswith("pairwise")):
-        distances[name] = distances[name] + gap * np.not_equal.outer(*[np.arange(93) < 90] * 2)
+        distances[name] = distances[name] + gap * (across | across.T)
     return distances, pd.concat([world.targets, world.targets.loc[[model]].rename({model: "copy"})])
 
 

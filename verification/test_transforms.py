@@ -60,6 +60,7 @@ regions_of_all = jax.jit(jax.vmap(regions_of))
 
 
 @given(seeds)
+@pytest.mark.slow
 def test_vmap_of_delta_maps_equals_a_loop(seed):
     fields = np.stack([smooth_field([seed, member]) for member in range(2)])
     keys = jax.random.split(jax.random.key(seed))
@@ -149,6 +150,7 @@ def test_thresholds_may_be_traced_and_do_not_retrace():
     assert len(traces) == 1
 
 
+@pytest.mark.slow
 def test_gradient_of_the_mci_statistics():
     series, random = SERIES.copy(), np.random.default_rng(0)
     series[50, 1] = np.nan

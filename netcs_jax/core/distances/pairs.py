@@ -11,20 +11,29 @@ from netcs_jax.core.distances.maps import painted_distance
 @compiled()
 def pairwise_wwd(
     signals: Real[ArrayLike, "member time region"],
-    others: Real[ArrayLike, "other time region"],
+    others: Real[ArrayLike, "other time region"] | None,
     strength: Real[ArrayLike, " region"],
 ) -> Float[Array, "member other"]:
-    """`wwd` of every pair, each signal sorted once. A gap in a region with strength gives NaN."""
+    """`wwd` of every pair; without `others`, among `signals`. A gap gives NaN."""
     weight = shaped("strength", strength, region=None)
     first = shaped("signals", signals, member=None, time=None, region=len(weight))
-    second = shaped("others", others, other=None, time=first.shape[1], region=len(weight))
-    shares = jnp.where(weight >= 0, weight / weight.sum(), jnp.nan)[:, None] / first.shape[1]
+    second = (
+        None
+        if others is None
+        else shaped("others", others, other=None, time=first.shape[1], region=len(weight))
+    )
+    shares = jnp.where(weight >= 0, weight / weight.sum(), jnp.nan)
 
-    def quantiles(series: Array) -> Array:
-        return (jnp.sort(jnp.where(shares == 0, 0, series.T), stable=False) * shares).ravel()
+    # One region at a time stays in cache, and each of its signals is sorted once.
+    def add(region: Array, total: Array) -> Array:
+        mine = jnp.sort(first[:, :, region], stable=False)
+        theirs = mine if second is None else jnp.sort(second[:, :, region], stable=False)
+        gaps = jax.lax.map(lambda one: jnp.abs(theirs - one[None, :]).mean(axis=1), mine)
+        return total + jnp.where(shares[region] == 0, 0, shares[region] * gaps)
 
-    second = jax.lax.map(quantiles, second)
-    return jax.lax.map(lambda one: jnp.abs(second - quantiles(one)[None, :]).sum(axis=1), first)
+    return jax.lax.fori_loop(
+        0, len(weight), add, jnp.zeros((len(first), len(first if second is None else second)))
+    )
 
 
 @compiled()

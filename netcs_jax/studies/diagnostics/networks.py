@@ -25,7 +25,7 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
     result = result.assign_coords(other=result["member"].values).assign(
         pairwise_wwd=(
             pairs,
-            np.array(core.pairwise_wwd(signals, signals, result["strength"].values)),
+            np.array(core.pairwise_wwd(signals, None, result["strength"].values)),
         ),
         pairwise_d_ace=(pairs, np.array(core.pairwise_d_ace(ace, ace, *nodes))),
     )
