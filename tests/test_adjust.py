@@ -144,6 +144,7 @@ def test_training_on_the_same_weather_is_still_scored_on_left_out_years(run, adj
     assert_same(result, adjusted, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_network_is_saved_applied_as_it_is_and_fine_tuned(run, tmp_path):
     options = {"method": "unet", "season": "DJF", "train": forced_run(1)}
     trained = ncs.adjust(*run, epochs=3, **options)

@@ -127,6 +127,7 @@ def test_a_wide_search_that_narrows_to_few_candidates():
     assert_same_graph(core.pcmci(series, **options), series, **options)
 
 
+@pytest.mark.slow
 def test_real_daily_pressure_with_a_season_pooled_runs_and_aic(data):
     field = ncs.anomalies(
         data / "circulation/ncep_slp_daily_natlantic_2001-2010.nc", detrend=True, standardize=True
@@ -173,6 +174,7 @@ def test_pcmci_plus(seed, pc_alpha, density):
     assert_array_equal(ncs.to_tigramite(ncs.from_tigramite(theirs))["graph"], theirs["graph"])
 
 
+@pytest.mark.slow
 def test_pcmci_plus_under_vmap_and_with_too_little_room():
     members = np.stack([contemporaneous_series(0, density) for density in (0.0, 0.9)])
     find = partial(core.pcmci_plus, tau_max=2, max_parents=14)

@@ -124,6 +124,7 @@ def test_taylor_skill_by_hand():
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.01])
+@pytest.mark.slow
 def test_false_links_among_independent_surrogates_come_at_the_stated_rate(alpha):
     process = synthetic.independent_surrogate(20)
     series = np.stack([process.simulate(2100, seed) for seed in range(30)])
