@@ -21,7 +21,7 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 benchmark: $(VENV)/installed-test $(VENV)/installed-benchmark
 	$(BIN)/python benchmarks/pcmci.py
 	$(BIN)/python benchmarks/regions.py
-	$(BIN)/python benchmarks/constrain.py
+	$(BIN)/python benchmarks/archive.py
 	$(BIN)/python benchmarks/evaluate.py
 	$(BIN)/python benchmarks/weigh.py
 	$(BIN)/python benchmarks/adjust.py

@@ -23,6 +23,7 @@ def compile_cache(tmp_path_factory):
     """Shares compiled code between this run's workers and the processes that they start."""
     folder = tmp_path_factory.getbasetemp()
     folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled"
+    os.environ["NETCS_CACHE"] = str(folder.with_name("cache"))
     settings = {
         "jax_compilation_cache_dir": str(folder),
         "jax_persistent_cache_min_compile_time_secs": 0.1,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_field
     from netcs_jax.data.features import open_members
     from netcs_jax.data.grid import nearest_neighbours
+    from netcs_jax.data.inventory import Inventory, inspect
     from netcs_jax.data.results import open_result, save_result
     from netcs_jax.interop import from_tigramite, to_tigramite
     from netcs_jax.studies.adjustment.benchmark import score_adjustment
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from netcs_jax.studies.evaluation import evaluate
     from netcs_jax.studies.families import fingerprints
     from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
-    from netcs_jax.studies.preparation import anomalies
+    from netcs_jax.studies.preparation import anomalies, regrid
     from netcs_jax.studies.regions import find_regions
     from netcs_jax.studies.weighting.benchmark import score_weighting
     from netcs_jax.studies.weighting.workflow import weigh
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Ensemble",
     "InputError",
+    "Inventory",
     "Sample",
     "adjust",
     "anomalies",
@@ -44,6 +46,7 @@ __all__ = [
     "find_regions",
     "fingerprints",
     "from_tigramite",
+    "inspect",
     "map_distances",
     "nearest_neighbours",
     "open_ensemble",
@@ -53,6 +56,7 @@ __all__ = [
     "open_unet",
     "precipitation_change",
     "precipitation_skill",
+    "regrid",
     "report",
     "save_result",
     "save_unet",
@@ -94,6 +98,9 @@ _HOMES = {
     "field_distances": "studies.diagnostics.fields",
     "map_distances": "studies.diagnostics.fields",
     "open_members": "data.features",
+    "inspect": "data.inventory",
+    "Inventory": "data.inventory",
+    "regrid": "studies.preparation",
 }
 
 

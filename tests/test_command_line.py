@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
+import openpyxl
 import pytest
 import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.cli.commands import main
+
+STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +66,8 @@ def test_bad_input_leaves_one_message_and_no_result(files, tmp_path, capsys):
         == 1
     )
     assert re.fullmatch(
-        r"netcs: world .*does not cover the period 1975–2014\n", capsys.readouterr().err
+        r"netcs: 17 problems:\n(- .*does not cover the period 1975–2014\n){17}",
+        capsys.readouterr().err,
     )
     assert not out.exists()
 
@@ -87,12 +91,25 @@ def test_names_stay_text_in_the_report(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page
     assert not re.search("<script|<i>|<b>\\$", page)
+    ncs.report.write_tables(result, tmp_path / "tables.xlsx")
+    cells = [
+        cell for row in openpyxl.load_workbook(tmp_path / "tables.xlsx")["weights"] for cell in row
+    ]
+    assert [cell.data_type for cell in cells if cell.value in models] == ["s"] * 3
 
 
-def test_a_result_stored_in_format_1_still_opens_draws_and_scores(tmp_path):
-    stored = ncs.open_result(Path(__file__).with_name("stored") / "constrain_format_1.nc")
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*.nc")), ids=lambda path: path.stem)
+def test_every_kind_of_stored_result_is_drawn_again(stored, tmp_path, capsys):
+    assert netcs("report", stored, "--out", tmp_path, "--tables") == 0
+    assert ncs.report.summary(ncs.open_result(stored)) in capsys.readouterr().out
+    assert "netcs_jax_version" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len(openpyxl.load_workbook(tmp_path / "tables.xlsx").sheetnames) > 1
+    assert netcs("report", stored, "--out", tmp_path) == 1
+
+
+def test_a_result_stored_in_format_1_still_opens_and_scores():
+    stored = ncs.open_result(STORED / "constrain_format_1.nc")
     assert stored.sizes["member"] == 4
-    ncs.report.write_report(stored, tmp_path / "report.html")
     world = ncs.synthetic.pseudo_ensemble(5, 1, n_regions=4, years=(1995, 2014), resolution=6)
     extended = ncs.score(world.member("Pseudo-05"), stored)
     xr.testing.assert_equal(extended.wwd[:4], stored.wwd)

@@ -12,9 +12,9 @@ import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from netcs_jax.cli.commands import main
 from netcs_jax.data import run
-from netcs_jax.data.coarsening import values_on
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid
+from netcs_jax.data.regridding import values_on
 from netcs_jax.data.timeline import Timeline, season_months
 from netcs_jax.studies import streaming
 

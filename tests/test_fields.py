@@ -1,13 +1,21 @@
 """Reading fields and ensembles as people really store them."""
 
+from functools import partial
+
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import netcs_jax as ncs
-from netcs_jax.data.grid import Grid, bilinear, reachable
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.regridding import values_on
+from netcs_jax.studies.reduction import reduce_to_signals
+from tests import forms
+
+KINDS = forms.GRIDS, forms.VALUES, forms.TIMES, forms.AXES, forms.CONTAINERS
 
 
 @pytest.fixture(scope="module")
@@ -15,37 +23,62 @@ def field(world):
     return world.reference()
 
 
-def stamped_at_month_end(field):
-    ends = field.indexes["time"] + pd.offsets.MonthBegin()
-    dataset = field.assign_coords(time=ends).to_dataset()
-    dataset["time_bnds"] = ("time", "bnds"), np.stack([field.time.values, ends.values], axis=1)
-    dataset.time.attrs["bounds"] = "time_bnds"
-    dataset.time.encoding["units"] = "days since 1850-01-01"
-    return dataset
-
-
-FORMS = {
-    "names": lambda f: f.rename(lat="Latitude", lon="Longitude", time="T"),
-    "only attributes": lambda f: f.rename(lat="y", lon="x"),
-    "axis order": lambda f: f.transpose("lon", "time", "lat"),
-    "backwards": lambda f: f.isel(lat=slice(None, None, -1), time=slice(None, None, -1)),
-    "signed longitudes": lambda f: f.assign_coords(lon=(f.lon + 180) % 360 - 180).sortby("lon"),
-    "repeated end": lambda f: xr.concat([f, f.isel(lon=[0]).assign_coords(lon=[360.0])], "lon"),
-    "stray level": lambda f: f.expand_dims(zlev=[0.0], axis=1),
-    "360 days": lambda f: f.convert_calendar("360_day", align_on="date"),
-    "undeclared fill": lambda f: f.fillna(-1000),
-    "month end": stamped_at_month_end,
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_a_file_reads_the_same(field, tmp_path, form):
-    FORMS[form](field).to_netcdf(tmp_path / "sst.nc")
+@pytest.mark.parametrize("form", list(forms.GRIDS)[:7])
+def test_a_rectilinear_grid_comes_back_arranged(field, tmp_path, form):
+    forms.GRIDS[form](field).T.to_netcdf(tmp_path / "sst.nc")
     read = ncs.open_field(tmp_path / "sst.nc")
     assert read.dims == ("time", "lat", "lon")
     assert_array_equal(read, field)
     assert_array_equal(read.lon, field.lon)
+
+
+@settings(max_examples=10 * settings().max_examples)
+@given(*(st.sampled_from(list(kind)) for kind in KINDS))
+def test_every_form_of_a_field_gives_the_same_signals(world, tmp_path_factory, a, b, c, d, e):
+    def reduced(source):
+        (run,) = ncs.open_ensemble(source)
+        return reduce_to_signals(run, Grid.of(plain), world.mask.values.reshape(4, -1), world.years)
+
+    plain = ((world.member("Pseudo-01").astype(float) * 128).round() / 128).assign_attrs(
+        units="degC"
+    )
+    stored = plain.drop_attrs(deep=False).assign_attrs(units="degC")
+    for kind, form in zip(KINDS[:4], (a, b, c, d), strict=True):
+        stored = kind[form](stored)
+    # A scenario cannot come before its history.
+    assume((d, e) != ("backwards in time", "scenario"))
+    KINDS[4][e](stored, folder := tmp_path_factory.mktemp("form"))
+    found, expected = reduced(folder), reduced({"M": plain})
+    for name in expected:
+        assert_allclose(found[name], expected[name], atol=1e-9, err_msg=name)
+
+
+def test_a_data_array_finds_the_bounds_that_it_lost(field, tmp_path):
+    forms.TIMES["end"](field.to_dataset()).to_netcdf(tmp_path / "sst.nc")
+    with xr.open_dataset(tmp_path / "sst.nc") as opened:
+        assert_array_equal(
+            ncs.open_field(opened[field.name][5:]).time.dt.month, field.time.dt.month[5:]
+        )
+
+
+def test_parts_may_differ_in_scale_and_calendar_and_a_scenario_gives_way(field, tmp_path):
+    field[:120].to_netcdf(tmp_path / "tos_Omon_M_historical_r1i1p1_a.nc")
+    later = (field.astype(float) + 273.15).where(field.time >= field.time[120], 280)[108:]
+    later = later.assign_attrs(units="K").convert_calendar("360_day", align_on="date")
+    later.to_netcdf(tmp_path / "tos_Omon_M_rcp85_r1i1p1_b.nc")
+    read = ncs.open_field(tmp_path)
+    assert_allclose(read, field, atol=1e-9)
     assert_array_equal(read.time.dt.month, field.time.dt.month)
+
+
+def test_land_as_zeros_is_not_averaged_into_the_coast(world):
+    member, distances = (
+        world.member("Pseudo-01"),
+        partial(ncs.field_distances, period=world.years, resolution=12),
+    )
+    masked, zeros = (distances([x], world.reference()) for x in (member, member.fillna(0)))
+    assert member.isnull().any()
+    xr.testing.assert_allclose(masked, zeros)
 
 
 def test_a_run_split_over_files_is_one_member(field, tmp_path):
@@ -87,10 +120,10 @@ def test_ensembles_in_memory(field):
     stacked = xr.concat([field, field + 1], "member").assign_coords(model=("member", ["A", "B"]))
     assert ncs.open_ensemble(stacked.assign_attrs(source_id="A")).models == ["A", "B"]
     assert ncs.open_ensemble([mapped["A_2"], stacked[1]]).models == ["A", "B"]
-    other = {"source_id": "A", "variant_label": "r2", "experiment_id": "hist-nat"}
+    other = {"source_id": "A", "variant_label": "r2", "experiment_id": "amip"}
     with pytest.raises(ncs.InputError, match="different experiments"):
         ncs.open_ensemble(
-            [field.assign_attrs(other), stacked.assign_attrs(experiment_id="historical")]
+            [field.assign_attrs(other), stacked.assign_attrs(experiment_id="piControl")]
         )
     with pytest.raises(ncs.InputError, match="which model"):
         ncs.open_ensemble([field])
@@ -104,9 +137,9 @@ def test_ensembles_in_memory(field):
         (lambda f: xr.Dataset({"a": f, "b": f}), "several fields"),
         (lambda f: f.assign_coords(time=np.arange(240)), "no time axis"),
         (lambda f: f.drop_vars("lat"), "no latitude"),
-        (lambda f: f.assign_coords(latitude=f.lat + 0 * f.lon), "not rectilinear"),
+        (lambda f: f.assign_coords(latitude=1e4 * f.lat + f.lon), "not latitudes"),
         (lambda f: f * 100, "impossible values"),
-        (lambda f: (f + 273).where(f.time != f.time[5], 0), "one cell goes from 0"),
+        (lambda f: (f + 273).where(f.time != f.time[5], f), "do the units change"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(field, tmp_path, spoil, cause):
@@ -115,22 +148,25 @@ def test_a_bad_file_is_named_with_its_cause(field, tmp_path, spoil, cause):
         ncs.open_field(tmp_path / "bad.nc")
 
 
-def test_a_missing_or_cut_file_is_named(field, tmp_path):
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_a_missing_or_cut_file_is_named(field, tmp_path, kind):
     with pytest.raises(FileNotFoundError, match="nowhere"):
         ncs.open_field(tmp_path / "nowhere")
-    field.to_netcdf(path := tmp_path / "cut.nc")
-    path.write_bytes(path.read_bytes()[:50_000])
-    with pytest.raises(ncs.InputError, match=r"cut\.nc cannot be read"):
+    field.to_netcdf(path := tmp_path / "cut.nc", format=kind, unlimited_dims=["time"])
+    path.write_bytes(path.read_bytes()[:-4000])
+    with pytest.raises(ncs.InputError, match=r"cut\.nc cannot be read.*truncated"):
         ncs.open_field(path)
 
 
 def test_interpolation_equals_xarray_and_wraps_round(field):
-    source = Grid(tuple(field.lat.values), tuple(field.lon.values))
-    target = Grid(tuple(np.arange(-59.0, 60, 4)), tuple(np.arange(1.0, 360, 4)))
-    rows, operator = bilinear(source, target)
-    values = field.values[0, rows].ravel()
-    ours = np.where(reachable(operator, np.isfinite(values)), operator @ values, np.nan)
-    wrapped = FORMS["repeated end"](field[0]).interp(lat=list(target.lat), lon=list(target.lon))
+    source, target = (
+        Grid.of(field),
+        Grid(tuple(np.arange(-59.0, 60, 4)), tuple(np.arange(1.0, 360, 4))),
+    )
+    ours = values_on(field.values[0].ravel(), source, target)
+    wrapped = forms.GRIDS["repeated end"](field[0]).interp(
+        lat=list(target.lat), lon=list(target.lon)
+    )
     off_the_rows = ~np.isin(target.lat, source.lat)
     assert_allclose(ours.reshape(target.shape)[off_the_rows], wrapped[off_the_rows], atol=1e-5)
 
@@ -138,9 +174,8 @@ def test_interpolation_equals_xarray_and_wraps_round(field):
 def test_a_region_across_greenwich_has_no_seam_and_does_not_wrap():
     grid, _, _ = Grid.arrange(np.array([0.0, 5]), np.array([0.0, 5, 10, 350, 355]))
     assert grid.lon == (-10, -5, 0, 5, 10)
-    _, operator = bilinear(grid, Grid((0.0,), (2.5, 180.0, 357.5)))
-    assert reachable(operator, np.ones(5, bool)).tolist() == [True, False, True]
-    assert_allclose(operator @ np.array(grid.lon), [2.5, 0, -2.5])
+    moved = values_on(np.array(grid.lon * 2), grid, Grid((0.0,), (2.5, 180.0, 357.5)))
+    assert_allclose(moved, [2.5, np.nan, -2.5])
 
 
 def test_a_finer_reference_gets_the_grid_of_the_paper():

@@ -12,7 +12,8 @@ ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "core": set(),
     "data": {"errors"},
-    "studies": {"core", "data", "errors", "synthetic"},
+    "execution": {"data", "errors"},
+    "studies": {"core", "data", "errors", "execution", "synthetic"},
     "report": set(),
 }
 

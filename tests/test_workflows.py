@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy.stats import wasserstein_distance
 
 import netcs_jax as ncs
 from netcs_jax.data import run
@@ -95,16 +96,41 @@ def test_a_saved_result_scores_one_more_model(world, constrain, constrained, tmp
     assert_allclose(revised.target_value.sel(target="ECS"), [7, *world.targets["ECS"][1:]])
 
 
+def test_a_few_missing_months_are_left_out_and_noted(world, constrain, constrained, member):
+    gone = member.time.isin(member.time[[0, 7, 19, 31, 200]])
+    forms = {
+        "absent": member[~gone],
+        "empty": member.where(~gone),
+        "zero": member.where(~gone, 0 * member),
+    }
+    other, reference = world.member("Pseudo-02"), world.reference().drop_isel(time=[50, 51])
+    first, *others = (constrain({"a": x, "b": other}, reference) for x in forms.values())
+    for result in others:
+        xr.testing.assert_allclose(result, first)
+    assert "Missing months are left out of a (5), " in first.notes
+    assert_allclose(first.strength, constrained.strength, rtol=0.05)
+    # Least squares with a mean for each calendar month; here the seasonal cycle is no trend.
+    cell = member[~gone].sel(lat=3, lon=180)
+    design = np.c_[cell.time.dt.year / 10, np.eye(12)[cell.time.dt.month - 1]]
+    assert_allclose(
+        first.member_trend[0].sel(lat=3, lon=180), np.linalg.lstsq(design, cell)[0][0], rtol=1e-6
+    )
+    pair = [
+        wasserstein_distance(*(x.dropna("time") for x in first.member_signal[..., at]))
+        for at in range(4)
+    ]
+    expected = np.average(pair, weights=first.strength)
+    assert_allclose(first.pairwise_wwd, [[0, expected], [expected, 0]], atol=1e-12)
+
+
 def in_every_region(field, world, series):
     return field.where(~world.mask.any("region"), series)
 
 
 FAULTS = {
     "does not cover the period 1995–2014": lambda f, w: f[12:],
-    "missing months: 1995-06": lambda f, w: f.drop_isel(time=5),
-    "missing months: 1 hold no value, the first being 1995-06": lambda f, w: f.where(
-        f.time != f.time[5]
-    ),
+    "missing months: 1995-06, .* over 5%": lambda f, w: f.drop_isel(time=range(5, 18)),
+    "missing months: 1996-01": lambda f, w: f.where(~f.time.dt.year.isin([1996, 1997])),
     "repeated months: 1995-06": lambda f, w: f.isel(time=[5, *range(240)]),
     "daily": lambda f, w: f[:3].resample(time="D").ffill(),
     "all of its values are missing": lambda f, w: f * np.nan,

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-_SOURCE = "a NetCDF file, a folder or a quoted glob"
+_SOURCE = "a NetCDF file, a Zarr store, a folder or a quoted glob"
 _REFERENCES: dict[str, Any] = {
     "dest": "references",
     "action": "extend",
@@ -37,7 +37,22 @@ def parser() -> argparse.ArgumentParser:
         )
         added.add_argument("--overwrite", action="store_true", help="replace an existing result")
         added.add_argument("--quiet", action="store_true", help="show no progress bars")
+        added.add_argument(
+            "--cache",
+            metavar="DIR",
+            help="for finished work and compiled code (default: NETCS_CACHE, else your cache)",
+        )
+        added.add_argument("--no-cache", dest="cache", action="store_false", help="keep none")
         return added
+
+    _add_inspect_options(
+        commands.add_parser(
+            "inspect",
+            help=(purpose := "list the runs in an archive, and every problem with them"),
+            description=purpose,
+            argument_default=argparse.SUPPRESS,
+        )
+    )
 
     regions = command("regions", "find δ-MAPS regions and their network in one monthly field")
     regions.add_argument("field", nargs="+", help=_SOURCE)
@@ -84,10 +99,12 @@ def parser() -> argparse.ArgumentParser:
     )
 
     _add_weighting_options(constrain, "netcs")
+    _add_worker_options(constrain)
 
     evaluate = command("evaluate", "compare the causal networks of an ensemble and of observations")
     _add_evaluate_options(evaluate)
     _add_weighting_options(evaluate, "climwip", has_diagnostics=False)
+    _add_worker_options(evaluate)
 
     _add_adjust_options(
         command("adjust", "split temperature trends into circulation and thermodynamics")
@@ -129,7 +146,41 @@ def parser() -> argparse.ArgumentParser:
         "--tie", type=float, help="correlation of dynamics with the target (default: 0.9)"
     )
     demo.add_argument("--seed", type=int, help="default: 0")
+
+    purpose = "print the summary of a stored result, and draw its report again"
+    report = commands.add_parser("report", help=purpose, description=purpose)
+    report.add_argument("result", type=Path, help="a result.nc, or its folder")
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: the result's folder")
+    report.add_argument("--tables", action="store_true", help="also write tables.xlsx")
+    report.add_argument("--overwrite", action="store_true", help="replace files that exist")
     return top
+
+
+def _add_source_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--variable", help="needed where the files hold several fields")
+    command.add_argument(
+        "--select",
+        action="append",
+        type=_selection,
+        metavar="FACET=NAME,…",
+        help="take only this model, variant, experiment, table, grid or version, or go "
+        "without=NAME; names may be patterns. Repeat it for more facets",
+    )
+
+
+def _add_inspect_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("source", nargs="+", help=_SOURCE)
+    _add_source_options(command)
+    add("--period", nargs=2, type=int, metavar=("FIRST", "LAST"), help="years that runs must cover")
+    add("--thorough", action="store_true", help="read all values, not just each run's outer years")
+    add("--quiet", action="store_true", help="show no progress bars")
+
+
+def _add_worker_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--workers", type=int, metavar="N", help="local processes (default: one a core, up to 16)")
+    add("--scheduler", metavar="ADDRESS", help="of a dask.distributed cluster that sees the files")
 
 
 def _add_evaluate_options(command: argparse.ArgumentParser) -> None:
@@ -141,7 +192,7 @@ def _add_evaluate_options(command: argparse.ArgumentParser) -> None:
         **_REFERENCES,
         help="observed fields; the modes come from the first",
     )
-    add("--variable", help="needed where a file holds several fields")
+    _add_source_options(command)
     add(
         "--period",
         nargs=2,
@@ -209,8 +260,8 @@ def _add_adjust_options(command: argparse.ArgumentParser) -> None:
         help="fit on another run's temperature, circulation and GMST (repeat for more runs), "
         "or on a first and last year of this one",
     )
-    add("--variable", help="needed where the temperature's file holds several fields")
-    add("--circulation-variable", metavar="NAME", help="the same for the circulation")
+    _add_source_options(command)
+    add("--circulation-variable", metavar="NAME", help="as --variable, which is the temperature's")
     add(
         "--circulation-kind",
         choices=("pressure", "height", "streamfunction", "other"),
@@ -244,12 +295,21 @@ def _add_weighting_options(
 
 def _add_region_options(command: argparse.ArgumentParser, period: str) -> None:
     add = command.add_argument
-    add("--variable", help="needed where a file holds several fields")
+    _add_source_options(command)
     add("--period", nargs=2, type=int, metavar=("FIRST", "LAST"), help=f"years (default: {period})")
     add("--latitudes", nargs=2, type=float, metavar=("SOUTH", "NORTH"), help="default: -60 60")
     add("--delta", type=float, help="least homogeneity of a region (default: estimated)")
     add("--k", "-k", type=int, help="neighbours of a cell (default: 8)")
     add("--seed", type=int, help="draws the pairs of cells that δ is estimated from (default: 0)")
+
+
+def _selection(text: str) -> tuple[str, list[str]]:
+    facet, _, names = text.partition("=")
+    if not names:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not of the form experiment=historical,ssp585"
+        )
+    return facet, names.split(",")
 
 
 def _widths(text: str) -> tuple[str, list[float]]:

@@ -9,11 +9,27 @@ from netcs_jax.cli.arguments import parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input prints one message, writes no result and returns 1."""
     options = vars(parser().parse_args(arguments))
-    # Only now, so that help and usage errors need not wait for JAX.
-    from netcs_jax.cli.workflows import run
-
+    if "select" in options:
+        pairs = options["select"]
+        options["select"] = {
+            key: [x for k, names in pairs if k == key for x in names] for key, _ in pairs
+        }
+    command = options.pop("command")
+    # Imported only now, so that help and usage errors need not wait for JAX.
     try:
-        run(options.pop("command"), **options)
+        if command == "inspect":
+            from netcs_jax.data.inventory import inspect
+
+            print(found := inspect(progress=not options.pop("quiet", False), **options))
+            return int(bool(found.problems))
+        if command == "report":
+            from netcs_jax.cli.output import redraw
+
+            redraw(**options)
+        else:
+            from netcs_jax.cli.workflows import run
+
+            run(command, **options)
     except (ValueError, OSError) as error:
         print(f"netcs: {error}", file=sys.stderr)
         return 1

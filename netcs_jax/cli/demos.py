@@ -42,7 +42,7 @@ def _constrain(
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.pseudo_ensemble(models, **options)
     files = ensemble.write(folder)
-    result = ncs.constrain(*files, weighting=weighting, progress=progress)
+    result = ncs.constrain(*files, weighting=weighting, cache=False, progress=progress)
     result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
     note = (
         "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
@@ -55,7 +55,9 @@ def _evaluate(
     folder: Path, progress: bool, models: int = 18, weighting: str = "climwip", **options: Any
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.family_ensemble(-(-models // 3), 3, **options)
-    result = ncs.evaluate(**ensemble.write(folder), weighting=weighting, progress=progress)
+    result = ncs.evaluate(
+        **ensemble.write(folder), weighting=weighting, cache=False, progress=progress
+    )
     fidelity = ensemble.models["fidelity"]
     result["truth"] = (
         "target",

@@ -1,32 +1,36 @@
-"""What each command calls, and where its output goes."""
+"""What each command calls."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import xarray as xr
 from tqdm.auto import tqdm
 
 import netcs_jax as ncs
+from netcs_jax.cli import output, resources
 from netcs_jax.cli.demos import demo
-from netcs_jax.data.results import replacing
+from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.errors import InputError
+from netcs_jax.execution.folders import CacheOption
 from netcs_jax.studies.preparation import coarsened
 
 
 def run(
-    command: str, *, out: Path, overwrite: bool = False, quiet: bool = False, **options: Any
+    command: str,
+    *,
+    out: Path,
+    overwrite: bool = False,
+    quiet: bool = False,
+    cache: CacheOption = True,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
 ) -> None:
     """Run a workflow, write `result.nc` and `report.html` into `out`, and print the summary."""
-    stored, page = out / "result.nc", out / "report.html"
-    for path in (stored, page):
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass --overwrite or choose another --out")
-    # Learn now, and not after the work, that the output cannot be written.
-    with TemporaryDirectory(
-        dir=next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    ):
-        pass
+    output.require_free(out, [output.RESULT, output.REPORT], overwrite)
+    resources.keep_compiled_code(cache)
+    if command in ("constrain", "evaluate"):
+        options["cache"] = cache
     for name in options.keys() & {"diagnostics", "independence"}:
         options[name] = _shares(options[name])
     if command == "demo":
@@ -39,14 +43,9 @@ def run(
         "adjust": _adjust,
         "demo": demo,
     }
-    result = workflows[command](progress=not quiet, **options)
-
-    ncs.save_result(result, stored, overwrite=overwrite)
-    page.unlink(missing_ok=True)
-    print(ncs.report.summary(result), flush=True)
-    with replacing(page) as scratch:
-        ncs.report.write_report(result, scratch)
-    print(f"\nWrote {stored} and {page}")
+    with resources.workers(workers, scheduler):
+        result = workflows[command](progress=not quiet, **options)
+    output.publish(result, out, overwrite)
 
 
 def _shares(words: list[str]) -> list[str] | dict[str, float]:
@@ -65,20 +64,26 @@ def _regions(
     variable: str | None = None,
     period: list[int] | None = None,
     resolution: float | None = None,
+    select: Selector | None = None,
     **options: Any,
 ) -> xr.Dataset:
     with tqdm(desc="Anomalies", total=2, unit="step", disable=not progress) as bar:
-        anomalies = ncs.anomalies(coarsened(field, variable, period, resolution), detrend=True)
+        anomalies = ncs.anomalies(
+            coarsened(field, Query(variable, select), period, resolution), detrend=True
+        )
         bar.update()
         bar.set_description("δ-MAPS")
         result = ncs.find_regions(anomalies, **options)
         bar.update()
-    return result if resolution is None else result.assign_attrs(resolution=resolution)
+    settings = {"resolution": resolution, "select": spelled(select)}
+    return result.assign_attrs({name: value for name, value in settings.items() if value})
 
 
 def _constrain(ensemble: list[str], *, add_to: str | None = None, **options: Any) -> xr.Dataset:
     if add_to is not None:
-        if fixed := sorted(options.keys() - {"targets", "variable", "weighting", "progress"}):
+        if fixed := sorted(
+            options.keys() - {"targets", "variable", "weighting", "select", "cache", "progress"}
+        ):
             raise InputError(f"--{fixed[0].replace('_', '-')} is set by the result of --add-to")
         return ncs.score(ensemble, add_to, **options)
     if len(nodes := options.get("nodes", [])) == 1:

@@ -27,6 +27,7 @@ from netcs_jax.core.components import Components, pca, project, varimax
 from netcs_jax.core.dependence.bootstrap import LinkConfidence, bootstrap_links
 from netcs_jax.core.dependence.contemporaneous import OrientedGraph, pcmci_plus
 from netcs_jax.core.dependence.discovery import CausalGraph, pcmci
+from netcs_jax.core.devices import over_members
 from netcs_jax.core.distances.graphs import F1Score, d_f1, f1_score, pairwise_f1
 from netcs_jax.core.distances.maps import d_ace, d_nmi
 from netcs_jax.core.distances.pairs import pairwise_d_ace, pairwise_rms, pairwise_wwd
@@ -130,6 +131,7 @@ __all__ = [
     "model_separation",
     "netcs_weights",
     "nonstationary_normal",
+    "over_members",
     "pairwise_d_ace",
     "pairwise_f1",
     "pairwise_rms",

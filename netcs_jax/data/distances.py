@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.sources import NETCDF_SUFFIXES, load_netcdf
+from netcs_jax.data.files import NETCDF_SUFFIXES, load_netcdf
 from netcs_jax.data.tables import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 

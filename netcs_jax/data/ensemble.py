@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import xarray as xr
 from beartype import beartype
 
+from netcs_jax.data.facets import Facets, member_name, models_by_physics, without_variant
+from netcs_jax.data.joining import follows, join
+from netcs_jax.data.land import is_land_map
 from netcs_jax.data.months import Years
-from netcs_jax.data.run import Run, follows
-from netcs_jax.data.sources import Edit, Labelled, Source, parts_of
-from netcs_jax.errors import InputError
-
-_VARIANT_ENDING = re.compile(r"[_.\s/-]r\d+(i\d+p\d+(f\d+)?)?$")
+from netcs_jax.data.opening import Findings, Labelled, parts_of
+from netcs_jax.data.run import Run
+from netcs_jax.data.selection import Query, Selector
+from netcs_jax.data.sources import Source, entries, header, named_items
+from netcs_jax.errors import InputError, some
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +25,8 @@ class Ensemble:
     """Members in order of name. Each has a `name`, a `model` and a `load(period)` method."""
 
     members: tuple[Run, ...]
+    notes: tuple[str, ...] = ()
+    """What was left out of the source, or done to it."""
 
     @property
     def names(self) -> list[str]:
@@ -45,120 +49,166 @@ class Ensemble:
     def __repr__(self) -> str:
         counts = Counter(self.models)
         listed = ", ".join(f"{model} ({count})" for model, count in counts.items())
-        return f"<Ensemble of {len(self)} members of {len(counts)} models: {listed}>"
+        return "\n".join(
+            [f"<Ensemble of {len(self)} members of {len(counts)} models: {listed}>", *self.notes]
+        )
 
 
 @beartype
 def open_field(
-    source: Source, variable: str | None = None, *, period: Years | None = None
+    source: Source,
+    variable: str | None = None,
+    *,
+    period: Years | None = None,
+    select: Selector | None = None,
 ) -> xr.DataArray:
-    """Read one field, which may be split over files, as (time, lat, lon) with each axis rising.
+    """Read one field, which may be split over files. Fill values become NaN.
 
-    Longitudes come back in [0, 360), or from below zero for a region across Greenwich. Fill values
-    become NaN. `variable` is needed only where a file holds several fields.
+    A rectilinear grid comes back as (time, lat, lon) with each axis rising, and longitudes in
+    [0, 360) or from below zero for a region across Greenwich. A curvilinear one stays (time, y, x)
+    and an unstructured one (time, cell); see `regrid`. For the options, see `open_ensemble`.
     """
-    found = parts_of(source, variable)
+    found = _parts(source, Query(variable, select))
     field = _one_run(found).load(period)
-    facts = {"source_id": found[0].model, "variant_label": found[0].variant}
+    facts = {"source_id": found[0].facets.model, "variant_label": found[0].facets.variant}
     field.attrs |= {name: fact for name, fact in facts.items() if fact}
     return field
 
 
-def open_run(
-    source: Source,
-    variable: str | None = None,
-    *,
-    or_only_field: bool = False,
-    edit: Edit | None = None,
-) -> Run:
-    """The one lazy field in `source`; see `parts_of`."""
-    return _one_run(parts_of(source, variable, or_only_field=or_only_field, edit=edit))
+def open_run(source: Source, query: Query | None = None) -> Run:
+    """The one lazy field in `source`."""
+    return _one_run(_parts(source, query or Query()))
+
+
+def _parts(source: Source, query: Query) -> list[Labelled]:
+    found = parts_of(source, query, findings := Findings())
+    findings.problems.refuse()
+    if not found:
+        raise InputError("The source holds no field over time")
+    return found
 
 
 def _one_run(found: list[Labelled], name: str = "") -> Run:
-    if len(runs := {(each.model, each.variant) for each in found}) > 1:
-        raise InputError(f"The source holds {len(runs)} different runs where one field is needed")
+    if len(runs := {(each.facets.model, each.facets.variant) for each in found}) > 1:
+        listed = some({" ".join(filter(None, run)) or "unnamed" for run in runs})
+        raise InputError(
+            f"The source holds {len(runs)} different runs where one field is needed: {listed}"
+        )
     name = name or found[0].part.origin
-    return Run.join(name, found[0].model, [each.part for each in found])
+    return join(name, found[0].facets.model, [each.part for each in found])
 
 
 @beartype
 def open_ensemble(
-    source: Source | Ensemble, variable: str | None = None, *, progress: bool = False
+    source: Source | Ensemble,
+    variable: str | None = None,
+    *,
+    select: Selector | None = None,
+    progress: bool = False,
 ) -> Ensemble:
     """Find an ensemble's members without reading their fields.
 
     A member's model is its `source_id`, else the one in its CMIP file name, else its key in a
     mapping (less an ending such as `_r1i1p1f1`), else its folder. Files with the same model and
     variant label are parts of one member. A key that stands for a single member becomes its name.
+
+    Args:
+        variable: needed where the source holds several.
+        select: names or patterns of the `model`, `variant`, `experiment`, `table`, `grid` or
+            `version` to take, and `without` those of models, members or files to leave out. By
+            default a run is its historical part and its model's only scenario, monthly, on its
+            native grid, in its latest version.
     """
-    if isinstance(source, Ensemble):
-        return source
-    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
-        members = []
-        for key, item in source.items():
-            runs = _members(parts_of(item, variable), without_variant(str(key)))
-            members += [replace(runs[0], name=str(key))] if len(runs) == 1 else runs
+    return find_ensemble(source, Query(variable, select), progress)
+
+
+def find_ensemble(source: Source | Ensemble, query: Query, progress: bool = False) -> Ensemble:
+    """The ensemble, or an error that lists every problem with it."""
+    ensemble = search(source, query, findings := Findings(), progress)
+    findings.problems.refuse()
+    if not ensemble.members:
+        raise InputError("The ensemble is empty")
+    return ensemble
+
+
+def search(source: Source | Ensemble, query: Query, findings: Findings, progress: bool) -> Ensemble:
+    """The members that can be opened."""
+    members = []
+    if not isinstance(source, Ensemble) and (keyed := named_items(source)) is not None:
+        for key, item in keyed.items():
+            runs = _members(parts_of(item, query, findings), without_variant(key), findings)
+            members += [replace(runs[0], name=key)] if len(runs) == 1 else runs
     else:
         items = source if isinstance(source, list | tuple) else [source]
         members = [item for item in items if isinstance(item, Run)]
-        members += [run for item in items if isinstance(item, Ensemble) for run in item]
+        for ensemble in (item for item in items if isinstance(item, Ensemble)):
+            members += ensemble.members
+            findings.notes += ensemble.notes
+        if members and query.select:
+            raise InputError("select is for sources, and these members are already open")
         if unopened := [item for item in items if not isinstance(item, Run | Ensemble)]:
-            members += _members(parts_of(unopened, variable, progress=progress), None)
-    if not members:
-        raise InputError("The ensemble is empty")
+            members += _members(parts_of(unopened, query, findings, progress), None, findings)
     members.sort(key=lambda member: member.name)
     held = {member.variable: member for member in members if member.variable}
     if len(held) > 1:
         examples = " and ".join(f"{name} in {member.label}" for name, member in held.items())
-        raise InputError(f"The members hold different variables; name the one to use: {examples}")
+        findings.problems.add(
+            f"The members hold different variables; name the one to use: {examples}"
+        )
     for first, second in pairwise(members):
         if first.name == second.name:
-            raise InputError(f"The same member is given twice: {first.label} and {second.label}")
-    return Ensemble(tuple(members))
+            findings.problems.add(
+                f"The same member is given twice: {first.label} and {second.label}"
+            )
+    given = [str(member.model) for member in members]
+    models = models_by_physics([member.name for member in members], given)
+    if split := set(models) - set(given):
+        findings.notes.append(f"Physics variants count as models of their own: {some(split, 12)}.")
+    runs = (replace(run, model=model) for run, model in zip(members, models, strict=True))
+    return Ensemble(tuple(runs), tuple(dict.fromkeys(findings.notes)))
 
 
-def without_variant(name: str) -> str:
-    return _VARIANT_ENDING.sub("", name)
-
-
-def member_name(model: str, label: str) -> str:
-    return label if label.startswith(f"{model}_") or label == model else f"{model}_{label}"
-
-
-def _members(found: list[Labelled], key: str | None) -> list[Run]:
+def _members(found: list[Labelled], key: str | None, findings: Findings) -> list[Run]:
     groups, unnamed = defaultdict(list), Counter()
     for each in found:
-        model = each.model or key or (each.path and each.path.absolute().parent.name)
+        model = each.facets.model or key or (each.path and each.path.absolute().parent.name)
         if not model:
             raise InputError(
                 "A field in memory does not say which model it is from: set its source_id "
                 "attribute, or pass a mapping from model to fields"
             )
-        label = each.variant or (each.path and each.path.stem)
+        label = each.facets.variant or (each.path and each.path.stem)
         if not label:
             unnamed[model] += 1
             label = str(unnamed[model])
-        groups[member_name(model, label), model].append(each)
-    starts = {}
-    for (_, model), group in groups.items():
-        start = min((each.part for each in group), key=lambda part: part.months.min())
-        if start.experiment and starts.setdefault(model, start).experiment != start.experiment:
-            both = " and ".join(f"{x.experiment} in {x.origin}" for x in (starts[model], start))
-            raise InputError(f"The members of {model} are from different experiments: {both}")
-    return [
-        Run.join(name, model, [x.part for x in group]) for (name, model), group in groups.items()
-    ]
+        groups[member_name(model, label), model].append(each.part)
+    runs, starts = [], {}
+    for (name, model), parts in groups.items():
+        with findings.problems:
+            runs.append(join(name, model, parts))
+            start = runs[-1].parts[0]
+            if start.experiment and starts.setdefault(model, start).experiment != start.experiment:
+                both = " and ".join(f"{x.experiment} in {x.origin}" for x in (starts[model], start))
+                raise InputError(
+                    f"The members of {model} are from different experiments: {both}. Choose with "
+                    "select (--select)"
+                )
+    return runs
 
 
-def open_references(source: Source, variable: str | None) -> list[Run]:
-    """The references in the order given. Files named alike that follow one another are one."""
-    find = partial(parts_of, variable=variable, or_only_field=True)
-    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
-        names, groups = list(map(str, source)), list(map(find, source.values()))
+def open_references(source: Source, variable: str | None, daily: bool = False) -> list[Run]:
+    """The references in the order given. Files named alike that follow one another are one.
+
+    One that lacks `variable` gives its only field: observations name SST differently from models.
+    """
+    query = Query(likely=variable, daily=daily)
+    if (keyed := named_items(source)) is not None:
+        names, groups = list(keyed), [_parts(item, query) for item in keyed.values()]
     else:
         items = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
-        groups = [group for item in items for group in _split_overlapping(find(item))]
+        maps = [item for item in items if len(items) > 1 and _is_land_map(item)]
+        fields = [item for item in items if not any(item is each for each in maps)]
+        groups = [x for item in fields for x in _split_overlapping(_parts([item, *maps], query))]
         if _consecutive(everything := [each for group in groups for each in group]):
             groups = [everything]
         stems = [group[0].path.stem if group[0].path else "reference" for group in groups]
@@ -168,11 +218,24 @@ def open_references(source: Source, variable: str | None) -> list[Run]:
     return list(map(_one_run, groups, names))
 
 
+def _is_land_map(item: Source) -> bool:
+    return all(is_land_map(header(entry)) for entry in entries(item))
+
+
 def _split_overlapping(found: list[Labelled]) -> list[list[Labelled]]:
-    return [found] if _consecutive(found) else [[each] for each in found]
+    """Files are one reference where their labels say so, and otherwise one each."""
+    groups: dict[Facets | int, list[Labelled]] = defaultdict(list)
+    for at, each in enumerate(found):
+        facets = each.facets
+        run = Facets(facets.variable, model=facets.model, variant=facets.variant)
+        groups[run if facets.variant else at].append(each)
+    return [found] if _consecutive(found) else list(groups.values())
 
 
 def _consecutive(found: list[Labelled]) -> bool:
     parts = sorted((each.part for each in found), key=lambda part: part.months.min())
-    kinds = {(e.model, e.variant) if e.variant else re.sub(r"\d", "", str(e.path)) for e in found}
+    kinds = {
+        (e.facets.model, e.facets.variant) if e.facets.variant else re.sub(r"\d", "", str(e.path))
+        for e in found
+    }
     return len(kinds) == 1 and all(follows(*pair) for pair in pairwise(parts))

@@ -1,24 +1,35 @@
 """A number, series or map for each member, as other tools leave them."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.coarsening import values_on
-from netcs_jax.data.ensemble import member_name, without_variant
+from netcs_jax.data.axes import dates_of, is_axis, places_of, with_places
+from netcs_jax.data.facets import (
+    Facets,
+    member_name,
+    models_by_physics,
+    split_members,
+    without_variant,
+)
+from netcs_jax.data.files import load_netcdf
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import month_numbers
-from netcs_jax.data.part import choose_variable, dates_of, is_axis
-from netcs_jax.data.sources import Source, entries, identity, load_netcdf, split_members
-from netcs_jax.data.values import anomaly_units, plausible_range, without_fill_values
+from netcs_jax.data.part import choose_variable
+from netcs_jax.data.regridding import rectilinear, values_on
+from netcs_jax.data.sources import Entry, Source, entries, named_items
+from netcs_jax.data.values import stated_units, without_fill_values
 from netcs_jax.errors import InputError, naming
 
 
+def _is_curvilinear(values: xr.DataArray) -> bool:
+    return any(x.ndim > 1 and is_axis(name, x, "latitude") for name, x in values.coords.items())
+
+
 def require_rectilinear(values: xr.DataArray) -> None:
-    if any(x.ndim > 1 and is_axis(name, x, "latitude") for name, x in values.coords.items()):
+    if _is_curvilinear(values):
         raise InputError(
             f"{values.name or 'A map'} is not on a rectilinear grid; interpolate it first"
         )
@@ -49,7 +60,8 @@ def open_members(source: Source, variable: str | None = None) -> xr.DataArray:
     for name in sorted({name for name in names if names.count(name) > 1})[:1]:
         raise InputError(f"The same member is given twice: {name}")
     stacked = stack_like(found, found[0][2], "member")
-    return stacked.assign_coords(member_model=("member", [m for _, m, _ in found])).sortby("member")
+    models = models_by_physics(names, [str(model) for _, model, _ in found])
+    return stacked.assign_coords(member_model=("member", models)).sortby("member")
 
 
 Found = tuple[str, str | None, xr.DataArray]
@@ -57,9 +69,8 @@ Found = tuple[str, str | None, xr.DataArray]
 
 def labelled_arrays(source: Source, variable: str | None) -> list[Found]:
     """The name, the model if known, and the values of each run in `source`."""
-    keyed = isinstance(source, Mapping) and not isinstance(source, xr.Dataset)
-    found = []
-    for key, item in source.items() if keyed else [(None, source)]:  # pyright: ignore
+    keyed, found = named_items(source), []
+    for key, item in keyed.items() if keyed else [(None, source)]:
         runs = [run for entry in entries(item) for run in _arrays_of(entry, variable)]
         for at, (model, variant, stem, values) in enumerate(runs):
             model = model or (None if key is None else without_variant(str(key)))
@@ -69,24 +80,31 @@ def labelled_arrays(source: Source, variable: str | None) -> list[Found]:
     return found
 
 
-def _arrays_of(entry: Path | xr.Dataset | xr.DataArray, variable: str | None) -> list[tuple]:
+def _arrays_of(entry: Entry, variable: str | None) -> list[tuple]:
     path = entry if isinstance(entry, Path) else None
     with naming(str(path or "An array in memory")):
         if isinstance(entry, xr.DataArray):
             dataset = entry.to_dataset(name=(variable := str(entry.name or "value")))
         else:
             dataset = load_netcdf(entry) if isinstance(entry, Path) else entry
+        runs = split_members(choose_variable(with_places(dataset), variable, 0))
+        labelled = [(Facets.named(path).refined(dataset, run), run) for run in runs]
         return [
-            (*identity(dataset, run, path)[:2], path and path.stem, _in_order(dataset, run))
-            for run in split_members(choose_variable(dataset, variable, 0))
+            (x.model, x.variant, path and path.stem, _in_order(dataset, run)) for x, run in labelled
         ]
 
 
 def _in_order(dataset: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     """With rising axes under fixed names, and no other coordinates."""
-    require_rectilinear(values := values.squeeze().astype(float))
+    values = values.squeeze().astype(float)
     values = values.drop_vars("year", errors="ignore") if "time" in values.dims else values
-    values = values.copy(data=without_fill_values(values.values, plausible_range(values)))
+    values = values.copy(data=without_fill_values(values.values, values))
+    if _is_curvilinear(values) and values.ndim == 2:
+        places = places_of(values)
+        grid = rectilinear(places.grid)
+        moved = values_on(places.cells(values), places.grid, grid).reshape(grid.shape)
+        values = xr.DataArray(moved, grid.coords, grid.dims, values.name, values.attrs)
+    require_rectilinear(values)
     for dim in values.dims:
         for axis, name in (("latitude", "lat"), ("longitude", "lon")):
             if is_axis(dim, values[dim], axis):
@@ -114,10 +132,7 @@ def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray
             if len(units := units | {stated_units(values)} - {""}) > 1:
                 raise InputError(f"the units differ: {' and '.join(sorted(units))}")
             if values.dims == like.dims == ("lat", "lon"):
-                grids = [
-                    Grid(*(tuple(x[axis].values.tolist()) for axis in x.dims))
-                    for x in (values, like)
-                ]
+                grids = [Grid.of(values), Grid.of(like)]
                 if grids[0] != grids[1]:
                     values = like.copy(
                         data=values_on(values.values.ravel(), *grids).reshape(like.shape)
@@ -136,9 +151,3 @@ def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray
         )
     coords = {**like.coords, dim: [name for name, _, _ in found]}
     return xr.DataArray(np.array(rows), coords, (dim, *like.dims), like.name, like.attrs)
-
-
-def stated_units(values: xr.DataArray) -> str:
-    """An array may be a temperature or a change of one, so °C cannot be converted to K."""
-    units = anomaly_units(values)
-    return "°C" if units == "K" and "c" in str(values.attrs["units"]).lower() else units

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from netcs_jax.data.axes import dates_of, time_axis
+from netcs_jax.data.files import NETCDF_SUFFIXES, load_netcdf
 from netcs_jax.data.months import month_numbers
-from netcs_jax.data.part import choose_variable, dates_of, time_axis
-from netcs_jax.data.sources import NETCDF_SUFFIXES, describe, load_netcdf
+from netcs_jax.data.part import choose_variable
+from netcs_jax.data.sources import describe
 from netcs_jax.data.tables import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 

@@ -1,7 +1,6 @@
 """Rectilinear grids and their geometry, computed once on the host."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.spatial import KDTree
 from netcs_jax.errors import InputError
 
 # Degrees. Coordinates stored in float32 are off by up to 3e-5.
-_SAME = 1e-4
+SAME_DEGREES = 1e-4
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,14 @@ class Grid:
     def arrange(cls, lat: np.ndarray, lon: np.ndarray) -> tuple["Grid", np.ndarray, np.ndarray]:
         """The grid of these coordinates, and where its rows and columns are among them."""
         lat, lon = lat.astype(float), lon.astype(float)
-        if not (np.all(np.abs(lat) <= 90 + _SAME) and np.all(np.abs(lon) <= 720)):
+        if not (np.all(np.abs(lat) <= 90 + SAME_DEGREES) and np.all(np.abs(lon) <= 720)):
             raise InputError("its coordinates are not latitudes and longitudes in degrees")
         rows = np.argsort(lat)
-        if np.any(np.diff(lat[rows]) < _SAME):
+        if np.any(np.diff(lat[rows]) < SAME_DEGREES):
             raise InputError("a latitude is repeated")
-        east = lon - 360 * np.floor((lon + _SAME) / 360)
+        east = lon - 360 * np.floor((lon + SAME_DEGREES) / 360)
         columns = np.argsort(east, kind="stable")
-        columns = columns[np.diff(east[columns], prepend=-np.inf) > _SAME]
+        columns = columns[np.diff(east[columns], prepend=-np.inf) > SAME_DEGREES]
         east = east[columns]
         if not _closes(east):
             start = (np.argmax(_gaps(east)) + 1) % len(east)
@@ -44,6 +43,32 @@ class Grid:
                 east[start:] -= 360
             east, columns = np.roll(east, -start), np.roll(columns, -start)
         return cls(tuple(lat[rows].tolist()), tuple(east.tolist())), rows, columns
+
+    @classmethod
+    def regular(cls, degrees: float) -> "Grid":
+        """A global grid. At 2° it is that of Ricard et al.: odd latitudes and even longitudes."""
+        lat, lon = (
+            np.arange(degrees / 2 - 90, 90, degrees),
+            np.arange(0, 360 - SAME_DEGREES, degrees),
+        )
+        return cls(tuple(lat.tolist()), tuple(lon.astype(float).tolist()))
+
+    @classmethod
+    def of(cls, labelled: Any) -> "Grid":
+        """The grid of a field or result that is already arranged."""
+        return cls(*(tuple(labelled[axis].values.tolist()) for axis in ("lat", "lon")))
+
+    @property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.lat), np.array(self.lon)
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return "lat", "lon"
+
+    @property
+    def size(self) -> int:
+        return len(self.lat) * len(self.lon)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -88,7 +113,9 @@ class Grid:
     def rows_within(self, latitudes: tuple[float, float]) -> slice:
         """The rows between two latitudes, both included."""
         south, north = sorted(latitudes)
-        start, stop = np.searchsorted(self.lat, [south - _SAME, north + _SAME]).tolist()
+        start, stop = np.searchsorted(
+            self.lat, [south - SAME_DEGREES, north + SAME_DEGREES]
+        ).tolist()
         if start == stop:
             raise InputError(f"The grid has no row between latitudes {south} and {north}")
         return slice(start, stop)
@@ -97,18 +124,37 @@ class Grid:
         return Grid(self.lat[rows], self.lon)
 
     def no_finer_than(self, degrees: float) -> "Grid":
-        """This grid or, if its cells are smaller, the part of a regular one that it covers.
-
-        At 2° that is the grid of Ricard et al.: centres at odd latitudes and even longitudes.
-        """
+        """This grid or, if its cells are smaller, the part of a regular one that it covers."""
         if not self.cell_size < 0.99 * degrees**2:
             return self
-        lat, lon = np.arange(degrees / 2 - 90, 90, degrees), np.arange(0, 360, degrees)
-        rows, columns = _axis_weights(self, Grid(tuple(lat), tuple(lon)))
+        lat, lon = (whole := Grid.regular(degrees)).axes
+        rows, columns = _axis_weights(self, whole)
         lat, lon = lat[rows.sum(axis=1) > 0], lon[columns.sum(axis=1) > 0]
         if not (lat.size and lon.size):
             raise InputError(f"The field covers no cell of a {degrees}° grid")
         return Grid.arrange(lat, lon)[0]
+
+    def matches(self, other: object) -> bool:
+        """Whether `other` has the same cells, up to the rounding of its coordinates."""
+        return (
+            isinstance(other, Grid)
+            and other.shape == self.shape
+            and np.allclose(self.lat + self.lon, other.lat + other.lon, 0, SAME_DEGREES)
+        )
+
+    def weights_to(self, target: "Grid") -> tuple[slice, sparse.csr_array]:
+        """See `regridding.bilinear`."""
+        rows, columns = _axis_weights(self, target)
+        needed = (
+            slice(int(rows.indices.min()), int(rows.indices.max()) + 1) if rows.nnz else slice(0, 1)
+        )
+        return needed, sparse.csr_array(sparse.kron(rows[:, needed], columns, format="csr"))
+
+
+def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """[point, 3] on the sphere, from degrees."""
+    phi, lam = np.deg2rad(lat), np.deg2rad(lon)
+    return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=1)
 
 
 def _gaps(lon: np.ndarray) -> np.ndarray:
@@ -131,8 +177,7 @@ def nearest_neighbours(lat: Any, lon: Any, k: int = 8) -> np.ndarray:
     north, east = (x.ravel().astype(float) for x in np.meshgrid(lat, lon, indexing="ij"))
     if not 1 <= k < len(north):
         raise InputError(f"k must lie between 1 and {len(north) - 1} on this grid, not {k}")
-    phi, lam = np.deg2rad(north), np.deg2rad(east)
-    points = np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=1)
+    points = unit_vectors(north, east)
     # Twice the need, so that all cells tied for the last place are among them.
     chord, near = map(np.asarray, KDTree(points).query(points, min(2 * k + 9, len(north))))
     distance = np.where(near == np.arange(len(near))[:, None], np.inf, np.round(chord**2 / 2, 10))
@@ -141,37 +186,19 @@ def nearest_neighbours(lat: Any, lon: Any, k: int = 8) -> np.ndarray:
     return np.take_along_axis(near, order[:, :k], axis=1)
 
 
-@lru_cache(maxsize=8)
-def bilinear(source: Grid, target: Grid) -> tuple[slice, sparse.csr_array]:
-    """The source rows that interpolation needs, and the map [target cell, cell of those rows].
-
-    A target cell outside the source grid has an empty row. Corners of zero weight are left out.
-    """
-    rows, columns = _axis_weights(source, target)
-    if not (rows.nnz and columns.nnz):
-        raise InputError("its grid does not overlap the reference's")
-    needed = slice(int(rows.indices.min()), int(rows.indices.max()) + 1)
-    return needed, sparse.csr_array(sparse.kron(rows[:, needed], columns, format="csr"))
-
-
-def reachable(operator: sparse.csr_array, valid: np.ndarray) -> np.ndarray:
-    """The target cells that lie within the source grid and have no invalid corner."""
-    return (np.diff(operator.indptr) > 0) & (operator @ (~valid).astype(float) == 0)
-
-
 def _axis_weights(source: Grid, target: Grid) -> tuple[sparse.csr_array, sparse.csr_array]:
     lon = np.array(source.lon)
-    wanted = (np.array(target.lon) - lon[0] + _SAME) % 360 + lon[0] - _SAME
+    wanted = (np.array(target.lon) - lon[0] + SAME_DEGREES) % 360 + lon[0] - SAME_DEGREES
     knots = np.append(lon, lon[0] + 360) if _closes(lon) else lon
     rows = _linear_weights(np.array(source.lat), np.array(target.lat), len(source.lat))
     return rows, _linear_weights(knots, wanted, len(lon))
 
 
 def _linear_weights(knots: np.ndarray, wanted: np.ndarray, size: int) -> sparse.csr_array:
-    (inside,) = np.nonzero((wanted > knots[0] - _SAME) & (wanted < knots[-1] + _SAME))
+    (inside,) = np.nonzero((wanted > knots[0] - SAME_DEGREES) & (wanted < knots[-1] + SAME_DEGREES))
     position = np.interp(wanted[inside], knots, np.arange(len(knots)))
     nearest = np.round(position).astype(int)
-    position = np.where(np.abs(knots[nearest] - wanted[inside]) < _SAME, nearest, position)
+    position = np.where(np.abs(knots[nearest] - wanted[inside]) < SAME_DEGREES, nearest, position)
     below = np.floor(position).astype(int)
     shares = np.concatenate([below + 1 - position, position - below])
     index = np.tile(inside, 2), np.concatenate([below, below + 1]) % size

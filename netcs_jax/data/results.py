@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.sources import load_netcdf
+from netcs_jax.data.files import load_netcdf
 from netcs_jax.errors import InputError
 
 FORMAT_VERSION = 1
@@ -38,9 +38,17 @@ def save_result(result: xr.Dataset, path: str | os.PathLike, *, overwrite: bool 
     """Write a result as NetCDF, all or nothing. An existing file is kept unless `overwrite`."""
     if Path(path).exists() and not overwrite:
         raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
-    masks = {name: {"zlib": True} for name, array in result.items() if array.dtype == bool}
     with replacing(Path(path)) as scratch:
-        result.drop_encoding().to_netcdf(scratch, engine="netcdf4", encoding=masks)
+        write_netcdf(result, scratch)
+
+
+def write_netcdf(result: xr.Dataset, path: Path, checksums: bool = False) -> None:
+    encoding = {
+        name: {"zlib": array.dtype == bool, "fletcher32": checksums}
+        for name, array in result.items()
+        if array.dtype.kind in "biuf" and array.ndim
+    }
+    result.drop_encoding().to_netcdf(path, engine="netcdf4", encoding=encoding)
 
 
 @beartype

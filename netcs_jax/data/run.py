@@ -2,23 +2,34 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from math import prod
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from netcs_jax.data.files import stamp
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, month_name, not_covering, require_monthly, within
+from netcs_jax.data.mesh import Mesh
+from netcs_jax.data.months import Years, not_covering, require_monthly, within
 from netcs_jax.data.part import Part
 from netcs_jax.data.sources import IN_MEMORY
 from netcs_jax.data.timeline import Timeline, is_daily
-from netcs_jax.data.values import CellRange, anomaly_units, cmip_name, widest_swing
-from netcs_jax.errors import InputError, naming
+from netcs_jax.data.values import (
+    CellRange,
+    anomaly_units,
+    cmip_name,
+    is_temperature,
+    is_zero,
+    widest_swing,
+)
+from netcs_jax.errors import InputError, naming, require_within
 
 BLOCK_VALUES = 2**21
 MAX_BLOCK_VALUES = 2**25
 MAX_LOADED_VALUES = 2**30
 CMIP_VARIABLES = ("tos", "tas", "ts", "psl", "pr", "zg")
+_PROBES = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,22 +40,6 @@ class Run:
     model: str | None
     parts: tuple[Part, ...]
     """In order of time."""
-
-    @classmethod
-    def join(cls, name: str, model: str | None, parts: list[Part]) -> "Run":
-        """The run whose time is split over `parts`."""
-        ordered = sorted(parts, key=lambda part: part.months.min())
-        for earlier, later in pairwise(ordered):
-            both = f"{earlier.origin} and {later.origin}"
-            if str(earlier.data.name).lower() != str(later.data.name).lower():
-                raise InputError(f"{both} hold different variables; name the one to use")
-            if not follows(earlier, later):
-                raise InputError(f"{name} is given twice: {both} overlap in time")
-            if earlier.grid != later.grid:
-                raise InputError(f"{name}: {both} are on different grids")
-            if earlier.data.attrs.get("units") != later.data.attrs.get("units"):
-                raise InputError(f"{name}: {both} have different units")
-        return cls(name, model, tuple(ordered))
 
     def __repr__(self) -> str:
         return f"<Run {self.label}>"
@@ -60,7 +55,7 @@ class Run:
         return origin if self.name in ("", origin) else f"{self.name} ({origin})"
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> Grid | Mesh:
         return self.parts[0].grid
 
     @property
@@ -78,6 +73,33 @@ class Run:
         """12 × year + month − 1 of every date."""
         return np.concatenate([part.months for part in self.parts])
 
+    @property
+    def years(self) -> tuple[int, int]:
+        """The first and last year with a date."""
+        return int(self.months.min()) // 12, int(self.months.max()) // 12
+
+    @property
+    def daily(self) -> bool:
+        return is_daily(self.time(None))
+
+    @property
+    def portable(self) -> bool:
+        return all(part.portable for part in self.parts)
+
+    def fingerprint(self) -> list[Any] | None:
+        """All that its values depend on; None unless it is in files that are as when opened."""
+        found = []
+        for part in self.parts:
+            if not (
+                part.stored and part.stored.stamp and stamp(part.stored.path) == part.stored.stamp
+            ):
+                return None
+            which = {name: str(value.values) for name, value in part.data.coords.items()}
+            found.append(
+                [part.stored.stamp, part.data.name, which, part.months, part.offset, part.land]
+            )
+        return found
+
     def require_monthly(self, period: Years | None) -> None:
         require_monthly(self.months, period)
 
@@ -88,86 +110,101 @@ class Run:
             raise not_covering(self.months, period)
 
     def require_complete(self, period: Years | None) -> None:
-        """Refuse unless the run is daily or monthly, with no month missing and no date repeated."""
-        require_monthly(
-            np.unique(self.months) if is_daily(self.time(None)) else self.months, period
-        )
+        """Refuse unless the run is daily or monthly, with few months missing and no date twice."""
+        require_monthly(np.unique(self.months) if self.daily else self.months, period)
         Timeline.of(self.time(period))
 
     def time(self, period: Years | None) -> np.ndarray:
         return np.concatenate([part.time[_steps(part, period)] for part in self.parts])
 
     def blocks(
-        self, period: Years | None, rows: slice = slice(None), cells: CellRange | None = None
+        self,
+        period: Years | None,
+        rows: slice = slice(None),
+        cells: CellRange | None = None,
+        used: np.ndarray | None = None,
     ) -> Iterator[np.ndarray]:
-        """The values [time, cell] of these grid rows in blocks of time, earliest first."""
-        n_cells = len(self.grid.lat[rows]) * len(self.grid.lon)
-        cells = cells or CellRange()
+        """The values [time, cell] of these grid rows, or their `used` cells, earliest first."""
+        n_cells = len(range(self.grid.shape[0])[rows]) * prod(self.grid.shape[1:])
+        cells, land, swing = cells or CellRange(), None, widest_swing(self.parts[0].data)
         for part in self.parts:
-            # A block shorter than the file's chunks would unpack each of them several times.
-            chunk = part.data.encoding.get("preferred_chunks", {}).get(part.dims[0], 1)
-            most = max(1, BLOCK_VALUES // n_cells, min(chunk, MAX_BLOCK_VALUES // n_cells))
-            steps = _steps(part, period)
             try:
-                for start in range(0, len(steps), most):
-                    block = part.read(steps[start : start + most], rows).reshape(-1, n_cells)
-                    cells.include(block, widest_swing(part.data))
+                for steps in _in_blocks(part, _steps(part, period), n_cells):
+                    block = part.read(steps, rows, used)
+                    land = self._zero_land(block, rows, used) if land is None else land
+                    block = np.where(land, np.nan, block) if land.any() else block
+                    cells.include(block, swing)
                     yield block
             finally:
                 # An open file keeps its chunk cache, which would add up over an ensemble.
                 part.close()
 
-    def require_no_empty_step(self, period: Years | None, rows: slice = slice(None)) -> None:
-        """Name the cause when no cell is complete: no data at all, or a month without any."""
-        empty = np.concatenate([np.isnan(block).all(axis=1) for block in self.blocks(period, rows)])
-        if empty.all():
-            raise InputError("all of its values are missing")
-        if empty.any():
-            months = np.concatenate([part.months[_steps(part, period)] for part in self.parts])
-            raise InputError(
-                f"it has missing months: {empty.sum()} hold no value, "
-                f"the first being {month_name(months[empty][0])}"
-            )
+    def _zero_land(self, block: np.ndarray, rows: slice, used: np.ndarray | None) -> np.ndarray:
+        """The cells whose temperature is exactly 0 °C or 0 K here, and at steps all over the run.
+
+        They must be known before cells are averaged. In other fields, such as ice, zero is data.
+        """
+        steps = [(part, step) for part in self.parts for step in range(len(part.time))]
+        land = is_zero(block[0]) & is_temperature(self.parts[0].data) & (len(steps) >= _PROBES)
+        land[land] = is_zero(block[:, land]).all(axis=0)
+        for part, step in steps[:: -max(1, len(steps) // _PROBES) | 1]:
+            if land.any():
+                probe = part.read(np.array([step]), rows, used)[0]
+                land &= is_zero(probe) | np.isnan(probe)
+                part.close()
+        return land & (land.any() and np.isfinite(block[:, ~land]).any())
 
     def load(self, period: Years | None = None) -> xr.DataArray:
-        """The field in memory as (time, lat, lon), each rising, with NaN for missing."""
+        """The field in memory, with NaN for missing; see `open_field`."""
         with naming(self.label):
-            field = self.gather(self.blocks(period), self.grid, period)
+            field = self.gather(self.blocks(period), self.grid, self.time(period))
             if np.isnan(field.values).all():
                 raise InputError("all of its values are missing")
         return field
 
     def gather(
-        self, blocks: Iterable[np.ndarray], grid: Grid, period: Years | None
+        self,
+        blocks: Iterable[np.ndarray],
+        grid: Grid | Mesh,
+        time: np.ndarray,
+        at: np.ndarray | None = None,
     ) -> xr.DataArray:
-        """The labelled field on `grid` that these blocks of time make up, with no second copy."""
-        time = self.time(period)
+        """The labelled field that these blocks make up, with no second copy.
+
+        With `at`, their steps take these places in `time`, and the others are missing.
+        """
         if not len(time):
-            raise InputError(f"it has no data in the period {period}")
-        if (size := len(time) * np.prod(grid.shape)) > MAX_LOADED_VALUES:
-            raise InputError(
-                f"its {size:,} values are past the limit of {MAX_LOADED_VALUES:,} for one field in "
-                "memory; choose a shorter period"
-            )
-        values, filled = np.zeros((len(time), *grid.shape), np.float32), 0
-        for block in blocks:
+            raise InputError("it has no data in the period")
+        require_within(
+            len(time) * grid.size, MAX_LOADED_VALUES, "values", 8, "choose a shorter period"
+        )
+        at = np.arange(len(time)) if at is None else at
+        values = np.zeros((len(time), grid.size), np.float32)
+        values[np.setdiff1d(np.arange(len(time)), at)] = np.nan
+        for index, block in enumerate(blocks):
+            if index == 0 and len(at) == len(time):
+                values = np.zeros(values.shape, block.dtype)
             values = values.astype(np.promote_types(values.dtype, block.dtype), copy=False)
-            values[filled : filled + len(block)] = block.reshape(-1, *grid.shape)
-            filled += len(block)
+            values[at[: len(block)]], at = block, at[len(block) :]
         first, coords = self.parts[0].data, {"time": time, **grid.coords}
-        field = xr.DataArray(values, coords, ("time", "lat", "lon"), first.name, dict(first.attrs))
+        values = values.reshape(-1, *grid.shape)
+        field = xr.DataArray(values, coords, ("time", *grid.dims), first.name, dict(first.attrs))
         if self.parts[0].origin != IN_MEMORY:
             field.encoding["source"] = self.origin
         return field
 
 
-def follows(earlier: Part, later: Part) -> bool:
-    """Whether `later` starts after `earlier` ends."""
-    if earlier.months.max() != later.months.min():
-        return bool(earlier.months.max() < later.months.min())
-    return earlier.time.dtype == later.time.dtype and bool(earlier.time.max() < later.time.min())
-
-
 def _steps(part: Part, period: Years | None) -> np.ndarray:
     (steps,) = np.nonzero(within(part.months, period))
-    return steps[np.argsort(part.time[steps], kind="stable")]
+    distinct = len(np.unique(part.months)) == len(part.months)
+    return steps[np.argsort((part.months if distinct else part.time)[steps], kind="stable")]
+
+
+def _in_blocks(part: Part, steps: np.ndarray, n_cells: int) -> list[np.ndarray]:
+    """Cut where the file's chunks end, so that none of them is unpacked twice."""
+    chunk = part.data.encoding.get("preferred_chunks", {}).get(part.time_dim, 1)
+    chunk = max(part.data.chunksizes.get(part.time_dim, [chunk]))
+    length = min(
+        max(1, BLOCK_VALUES // n_cells // chunk) * chunk, max(1, MAX_BLOCK_VALUES // n_cells)
+    )
+    return np.split(steps, np.flatnonzero(np.diff(steps // length)) + 1) if len(steps) else []

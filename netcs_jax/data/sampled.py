@@ -7,20 +7,21 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from netcs_jax.data.coarsening import blocks_on
+from netcs_jax.data.axes import AXES, coordinate, dates_of, is_axis, time_axis
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years, month_numbers, within
-from netcs_jax.data.part import choose_variable, coordinate, dates_of, is_axis, time_axis
+from netcs_jax.data.part import choose_variable
+from netcs_jax.data.regridding import blocks_on, rectilinear
 from netcs_jax.data.run import MAX_LOADED_VALUES, Run
-from netcs_jax.data.sources import IN_MEMORY, Edit, Source, entries, header
+from netcs_jax.data.selection import Query
+from netcs_jax.data.sources import IN_MEMORY, Source, entries, header
 from netcs_jax.data.timeline import Timeline
-from netcs_jax.data.values import CellRange, plausible_range, widest_swing, without_fill_values
-from netcs_jax.errors import InputError, naming
+from netcs_jax.data.values import CellRange, widest_swing, without_fill_values
+from netcs_jax.errors import InputError, naming, require_within
 
 LEAST_SHARE = 0.9
 """Of a month's or season's steps, for its mean to count."""
-_AXES = "latitude", "longitude"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,8 @@ class Sampled:
 
     @classmethod
     def of(cls, run: Run, grid: Grid | None = None) -> "Sampled":
-        """A run on `grid`, or else on its own."""
-        grid, field = grid or run.grid, run.parts[0].data
+        """A run on `grid`, or else on its own or a regular one as fine."""
+        grid, field = grid or rectilinear(run.grid), run.parts[0].data
         return cls(run.label, run.time(None), grid, field, lambda y: blocks_on(run, grid, y), run)
 
     @cached_property
@@ -74,11 +75,9 @@ class Sampled:
     def read(self, wanted: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         """The values [wanted step, place] in float64."""
         size = len(self.places.points[0] if places is None else places)
-        if wanted.sum() * size > MAX_LOADED_VALUES:
-            raise InputError(
-                f"{self.label}: its {wanted.sum() * size:,} values are past the limit of "
-                f"{MAX_LOADED_VALUES:,} for one field in memory; choose a season or fewer years"
-            )
+        with naming(self.label):
+            remedy = "choose a season or fewer years"
+            require_within(int(wanted.sum()) * size, MAX_LOADED_VALUES, "values", 8, remedy)
         years = (self.months[wanted][[0, -1]] // 12).tolist()
         wanted, values, filled = (
             wanted[within(self.months, years)],
@@ -93,20 +92,20 @@ class Sampled:
         return values
 
 
-def open_sampled(source: Source, variable: str | None, edit: Edit) -> Sampled:
-    """A rectilinear field, or the stations in one file or xarray object."""
+def open_sampled(source: Source, query: Query) -> Sampled:
+    """A field, or the stations in one file or xarray object."""
     found = entries(source)
     dataset = header(found[0])
-    placed = [n for n, a in dataset.items() if any(is_axis(n, a, axis) for axis in _AXES)]
-    dataset = dataset.set_coords(placed)
-    dims = [{a.dims for n, a in dataset.coords.items() if is_axis(n, a, axis)} for axis in _AXES]
-    if not any(len(shared) < 2 for shared in dims[0] & dims[1]):
-        return Sampled.of(open_run(found, variable, edit=edit))
+    axes = [[a for n, a in dataset.coords.items() if is_axis(n, a, axis)] for axis in AXES]
+    listed = [a for a in axes[0] if a.ndim < 2 and any(a.dims == b.dims for b in axes[1])]
+    # Cells of an unstructured grid have corners, and stations have none.
+    if not listed or "bounds" in listed[0].attrs or "grid_label" in dataset.attrs:
+        return Sampled.of(open_run(found, query))
     label = dataset.encoding.get("source", IN_MEMORY)
     with naming(label):
         if len(found) > 1:
             raise InputError("stations must come in one file; join them with xarray")
-        return _stations(label, edit(dataset), variable)
+        return _stations(label, query.edit(dataset) if query.edit else dataset, query.variable)
 
 
 def _stations(label: str, dataset: xr.Dataset, variable: str | None) -> Sampled:
@@ -116,7 +115,7 @@ def _stations(label: str, dataset: xr.Dataset, variable: str | None) -> Sampled:
         variable,
         1,
     )
-    time, (lat, lon) = time_axis(data), (coordinate(data, axis) for axis in _AXES)
+    time, (lat, lon) = time_axis(data), (coordinate(data, axis) for axis in AXES)
     dims = time.dims[0], *lat.dims
     if extra := [str(dim) for dim in data.dims if dim not in dims and data.sizes[dim] != 1]:
         raise InputError(f"it has the extra dimension {extra[0]!r}; select one level of it")
@@ -128,7 +127,7 @@ def _stations(label: str, dataset: xr.Dataset, variable: str | None) -> Sampled:
     order = np.argsort(dates, kind="stable")
     values = data.transpose(*dims, ...).values.reshape(len(dates), -1)[order].astype(float)
     # R writes missing values as signalling NaN, on which NumPy warns.
-    values = without_fill_values(np.where(np.isnan(values), np.nan, values), plausible_range(data))
+    values = without_fill_values(np.where(np.isnan(values), np.nan, values), data)
     CellRange().include(
         np.stack([np.fmin.reduce(values), np.fmax.reduce(values)]), widest_swing(data)
     )

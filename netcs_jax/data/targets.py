@@ -13,9 +13,10 @@ import pandas as pd
 import xarray as xr
 
 from netcs_jax.data.features import area_of
-from netcs_jax.data.sources import NETCDF_SUFFIXES, describe, load_netcdf
+from netcs_jax.data.files import NETCDF_SUFFIXES, load_netcdf
+from netcs_jax.data.sources import describe
 from netcs_jax.data.tables import TableSource, name_key, read_table
-from netcs_jax.data.values import plausible_range, without_fill_values
+from netcs_jax.data.values import without_fill_values
 from netcs_jax.errors import InputError, naming
 
 MAX_MODELS = 5000
@@ -180,9 +181,7 @@ def _from_arrays(arrays: Mapping) -> Targets:
         numeric = values.dtype.kind in "iuf" and name != "family"
         if numeric and values.ndim > 1:
             with naming(str(name)):
-                values = values.copy(
-                    data=without_fill_values(values.values, plausible_range(values))
-                )
+                values = values.copy(data=without_fill_values(values.values, values))
         models = values.coords.get("member_model", values.coords.get("model"))
         if models is not None and ("family" in values.coords or name == "family"):
             labels = values.coords.get("family", values)

@@ -1,6 +1,7 @@
 """Units, and values that cannot be data."""
 
 import re
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,12 +9,16 @@ import xarray as xr
 from netcs_jax.errors import InputError
 
 _TEMPERATURE_NAMES = {"sst", "tos", "ts", "tas"}
-# Wide enough for °C, K and anomalies alike, so that a wrong label cannot hide real values.
-_TEMPERATURE_RANGE = (-95.0, 400.0)
+ZERO_CELSIUS = 273.15
+LAND_SHARES = {"sftlf": True, "lsm": True, "landfrac": True, "sftof": False}
+"""The names of maps of land and sea, and whether they give the land's share."""
+# The values tell the scale, so that a wrong label cannot hide real ones. Anomalies are as °C.
+_CELSIUS, _KELVIN = (-95.0, 90.0), (150.0, 400.0)
 _ANY_RANGE = (-1e19, 1e19)
 _MOST_FILL_VALUES = 4
 _WIDEST_SWING = {"k": 150.0, "pa": 30_000.0, "hpa": 300.0, "mb": 300.0, "mbar": 300.0}
-_SENTINELS = (-999, -9999, -99999, -32767, -32768)
+_SENTINELS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768)
+_SST_SENTINELS = (-9.99, -9.999)
 _CMIP_NAMES = {"sst": "tos", "slp": "psl", "msl": "psl"} | dict.fromkeys(
     ("pre", "precip", "precipitation", "tp"), "pr"
 )
@@ -42,19 +47,35 @@ def is_temperature(field: xr.DataArray) -> bool:
     return units == "K" or (not units and str(field.name).lower() in _TEMPERATURE_NAMES)
 
 
-def plausible_range(field: xr.DataArray) -> tuple[float, float]:
-    return _TEMPERATURE_RANGE if is_temperature(field) else _ANY_RANGE
+def stated_units(values: xr.DataArray) -> str:
+    """As `anomaly_units`, but with °C and K apart."""
+    units = anomaly_units(values)
+    return "°C" if units == "K" and "c" in str(values.attrs["units"]).lower() else units
+
+
+def is_zero(temperature: np.ndarray) -> np.ndarray:
+    """Exactly 0 °C or 0 K, on either scale."""
+    return (temperature == 0) | (np.abs(np.abs(temperature) - ZERO_CELSIUS) < 2e-5)
 
 
 class CellRange:
-    """The least and greatest value of each cell so far; NaN once it has been missing."""
+    """The least and greatest value of each cell so far; NaN once it has been missing.
+
+    A step with no value at all is a gap in time, and counts for no cell.
+    """
 
     def __init__(self) -> None:
         self.low, self.high = np.array(np.inf), np.array(-np.inf)
+        self.blank = np.zeros(0, bool)
 
     def include(self, block: np.ndarray, swing: float) -> None:
-        self.low = np.minimum(self.low, block.min(axis=0))
-        self.high = np.maximum(self.high, block.max(axis=0))
+        low, blank = block.min(axis=0), np.zeros(len(block), bool)
+        if np.isnan(low).all():
+            block = block[~(blank := np.isnan(block).all(axis=1))]
+            low = block.min(axis=0, initial=np.inf)
+        self.blank = np.append(self.blank, blank)
+        self.low = np.minimum(self.low, low)
+        self.high = np.maximum(self.high, block.max(axis=0, initial=-np.inf))
         for cell in np.flatnonzero(self.high - self.low > swing)[:1]:
             raise InputError(
                 f"it holds impossible values: one cell goes from {self.low[cell]:g} to "
@@ -63,21 +84,45 @@ class CellRange:
 
     @property
     def valid(self) -> np.ndarray:
-        """Cells that are complete and vary. Land stored as zeros does not."""
+        """Cells that are complete and vary. Land stored as a constant does not."""
         return self.low < self.high
 
 
-def without_fill_values(values: np.ndarray, plausible: tuple[float, float]) -> np.ndarray:
-    """`values` with undeclared fill values, such as HadISST's −1000 for sea ice, as NaN."""
-    low, high = plausible
-    if (least := np.fmin.reduce(values, axis=None)) in _SENTINELS:
-        low = max(low, least + 0.5)
-    if not (least < low or np.fmax.reduce(values, axis=None) > high):
+def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
+    """Values of `field`, with undeclared fill values such as HadISST's −1000 for ice as NaN."""
+    least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    low, high = _temperature_range(values, least, most) if is_temperature(field) else _ANY_RANGE
+    sentinels = _SENTINELS + _SST_SENTINELS * (cmip_name(field.name) == "tos")
+    if np.isclose(least, sentinels, rtol=1e-7).any():
+        low = max(low, least + 1e-3)
+    if not (least < low or most > high):
         return values
     impossible = (values < low) | (values > high)
-    if len(found := np.unique(values[impossible])) > _MOST_FILL_VALUES:
+    found = values[impossible]
+    if found.min() < found.max() and len(found := np.unique(found)) > _MOST_FILL_VALUES:
         raise InputError(
             f"it holds impossible values, from {found[0]:g} to {found[-1]:g}. Were fill values "
-            "interpolated, or is a scale factor missing?"
+            "interpolated, do the units change, or is a scale factor missing?"
         )
     return np.where(impossible, np.nan, values)
+
+
+def _temperature_range(values: np.ndarray, least: Any, most: Any) -> tuple[float, float]:
+    """Where both scales occur, the one with fewer distinct values is that of the fill values."""
+    if not least < _KELVIN[0] <= most:
+        return _CELSIUS if most < _KELVIN[0] else _KELVIN
+
+    def variety(scale: tuple[float, float]) -> int:
+        inside = values[(values >= scale[0]) & (values <= scale[1])]
+        return len(np.unique(inside[:: max(1, len(inside) // 1000)]))
+
+    return max(_KELVIN, _CELSIUS, key=variety)
+
+
+def without_zero_steps(values: np.ndarray) -> np.ndarray:
+    """SST [step, cell], where a month that was written as zeros among real ones is missing."""
+    (steps,) = np.nonzero(~(np.abs(values[:, :: max(1, values.shape[1] // 64)]) > 0).any(axis=1))
+    steps = steps[~(np.abs(values[steps]) > 0).any(axis=1)]
+    if values.shape[1] < 64 or len(steps) in (0, len(values)):
+        return values
+    return np.where(np.isin(np.arange(len(values)), steps)[:, None], np.nan, values)

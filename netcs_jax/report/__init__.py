@@ -14,6 +14,7 @@ from netcs_jax.report.fingerprints import (
 from netcs_jax.report.maps import plot_causal_network, plot_regions, plot_strength
 from netcs_jax.report.modes import plot_loadings, plot_network
 from netcs_jax.report.page import write_report
+from netcs_jax.report.tables import write_tables
 from netcs_jax.report.text import summary
 from netcs_jax.report.trends import plot_agreement, plot_area_mean, plot_r2, plot_trends
 from netcs_jax.report.trust import plot_field_estimate, plot_perfect_model, plot_robustness
@@ -41,4 +42,5 @@ __all__ = [
     "plot_weights",
     "summary",
     "write_report",
+    "write_tables",
 ]

@@ -1,12 +1,16 @@
 """Every record's networks, scored against the references' and each other."""
 
+from dataclasses import fields
+from functools import partial
+
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
 
 from netcs_jax import core
 from netcs_jax.data.grid import Grid
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import naming, require_within
+from netcs_jax.execution.cache import Arrays, digest
+from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.studies import emergent
 from netcs_jax.studies.duplicates import require_distinct
 from netcs_jax.studies.families import model_tests
@@ -37,32 +41,38 @@ def compare_networks(
     modes: xr.Dataset,
     recipe: Recipe,
     seed: int,
-    progress: bool,
+    runner: Runner,
 ) -> xr.Dataset:
     """Every record's networks, and their scores."""
     records, n_series = [*truths, *runs], modes.sizes["component"]
-    if (
-        size := len(records) * len(recipe.seasons) * n_series**2 * (recipe.tau_max + 1)
-    ) > MAX_STORED_LINKS:
-        raise InputError(
-            f"The networks' {size:,} possible links are past the limit of {MAX_STORED_LINKS:,}"
+    size = len(records) * len(recipe.seasons) * n_series**2 * (recipe.tau_max + 1)
+    require_within(size, MAX_STORED_LINKS, "possible links", 40, "take fewer runs or components")
+    loadings = modes[["loadings"]]
+    settings = digest("networks", grid.axes, block, modes["loadings"].values, vars(recipe))
+    jobs = [
+        Job(
+            x.run,
+            x.label,
+            partial(_networks, x, grid, block, loadings, recipe),
+            (settings, x.years),
         )
-    counts = np.zeros((len(records), len(recipe.seasons)), int)
-    found, glimpses, baselines = [], [], None
-    with tqdm(records, desc="Networks", unit="run", disable=not progress) as bar:
-        for index, record in enumerate(bar):
-            with naming(record.label):
-                series, months = (
-                    component_series(record, grid, block, modes),
-                    record.block_months(block),
-                )
-                present = np.isfinite(series.sum(axis=(0, 2)))
-                counts[index] = recipe.samples(present, months)
-                recipe.require_like(counts[index], counts[:index])
-                found.append(recipe.graphs(series, months))
-                glimpses.append(np.nan_to_num(series[0, :, :2]))
-            baselines = baselines or recipe.baselines(present, months, n_series, seed)
-    require_distinct([record.label for record in records], glimpses, len(truths))
+        for x in records
+    ]
+    outcomes = runner.outcomes(jobs, "Networks")
+    counts, glimpses = (
+        np.array([each[name] for each in outcomes]) for name in ("samples", "glimpse")
+    )
+    for index, record in enumerate(records):
+        with naming(record.label):
+            recipe.require_like(counts[index], counts[:index])
+    found = list(map(_graphs, outcomes))
+    sampling = outcomes[0]["present"], records[0].block_months(block), n_series, seed
+    baselines = _graphs(
+        runner.cache.arrays(
+            ("baselines", sampling, vars(recipe)), lambda: vars(recipe.baselines(*sampling))
+        )
+    )
+    require_distinct([record.label for record in records], list(glimpses), len(truths))
 
     members = stacked(found[len(truths) :])
     names, labels = [record.name for record in runs], modes["component"].values
@@ -80,9 +90,22 @@ def compare_networks(
     result["samples"] = ("member", "season"), counts[len(truths) :]
     result["pairwise_f1"] = ("member", "other"), recipe.f1(members, members).mean(axis=2)
     against = stacked(found[: len(truths)]) if truths else members
-    assert baselines is not None
     result["baseline_f1"] = "baseline", recipe.f1(baselines, against).mean(axis=(1, 2))
     return _against_references(result, truths, members, against, recipe) if truths else result
+
+
+def _networks(record: Record, grid: Grid, block: int, modes: xr.Dataset, recipe: Recipe) -> Arrays:
+    """One record's graphs, its samples, and a glimpse of its series by which a copy is known."""
+    series, months = component_series(record, grid, block, modes), record.block_months(block)
+    present = np.isfinite(series.sum(axis=(0, 2)))
+    found = {"present": present, "samples": recipe.samples(present, months)}
+    return (
+        found | vars(recipe.graphs(series, months)) | {"glimpse": np.nan_to_num(series[0, :, :2])}
+    )
+
+
+def _graphs(arrays: Arrays) -> core.CausalGraph:
+    return core.CausalGraph(**{each.name: arrays[each.name] for each in fields(core.CausalGraph)})
 
 
 def _against_references(

@@ -12,15 +12,20 @@ from tqdm.auto import tqdm
 
 from netcs_jax.core.weights.performance import MIN_MODELS
 from netcs_jax.data.distances import NETCS_DIAGNOSTICS, read_distances
-from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
+from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
+from netcs_jax.data.facets import models_by_physics
 from netcs_jax.data.masks import MaskSource
-from netcs_jax.data.months import Years
+from netcs_jax.data.months import Years, gaps_note
 from netcs_jax.data.results import open_result, provenance
 from netcs_jax.data.run import Run
+from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource, name_key
 from netcs_jax.data.targets import Targets, read_targets
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import InputError, Problems, naming, some
+from netcs_jax.execution.cache import Cache
+from netcs_jax.execution.folders import CacheOption
+from netcs_jax.execution.jobs import Runner
 from netcs_jax.studies.diagnostics.fields import require_few_enough
 from netcs_jax.studies.diagnostics.networks import TREND_DIAGNOSTICS, with_pairwise, with_variations
 from netcs_jax.studies.duplicates import require_distinct
@@ -54,12 +59,14 @@ def constrain(
     weighting: Weighting = "netcs",
     diagnostics: Shares | None = None,
     resamples: Whole = 1000,
+    select: Selector | None = None,
+    cache: CacheOption = True,
     progress: bool = False,
 ) -> xr.Dataset:
     """Measure each member against the observed network, and weigh the models (Ricard et al. 2024).
 
     Args:
-        ensemble: monthly fields on rectilinear grids; see `open_ensemble`.
+        ensemble: monthly fields on any grid; see `open_ensemble`.
         references: one or more observed fields. Regions and graph come from the first, on its
             grid or at 2° if that is finer. Distances are averaged over all.
         targets: a table of ECS, TCR or the like by model; see `weigh`. Without it the result has
@@ -75,6 +82,8 @@ def constrain(
         weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
             for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
             are not varied either.
+        select: which files of an archive to take; see `open_ensemble`.
+        cache: where each run's finished work is kept, or False for nowhere.
         progress: show progress bars.
 
     Returns `wwd(member)`, `d_ace(member)`, `member_model(member)` and the reference network, and
@@ -92,7 +101,9 @@ def constrain(
         raise InputError("weighting and diagnostics need targets")
     table = None if targets is None else read_targets(targets)
     observed = open_references(references, variable)
-    members = open_ensemble(ensemble, variable, progress=progress)
+    members = find_ensemble(
+        ensemble, Query(variable, select, observed[0].variable, period=period), progress
+    )
     units = next((run.units for run in (*observed, *members) if run.units), "")
     _require_comparable([*observed, *members], period, units)
     require_few_enough(len(members))
@@ -116,10 +127,13 @@ def constrain(
         min_coverage=min_coverage,
         resamples=resamples,
     )
+    runner = Runner(Cache.at(cache), progress)
     with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
-        network = reference_network(observed, regions, drop_regions, nodes, settings)
+        network = reference_network(observed, regions, drop_regions, nodes, settings, runner.cache)
         bar.update()
-    return _conclude(network, score_members(members, network, progress), table, options, progress)
+    network.attrs |= {"select": spelled(select)} if select else {}
+    scores = score_members(members, network, runner)
+    return _conclude(_with_notes(network, members), scores, table, options, progress)
 
 
 @workflow
@@ -130,6 +144,8 @@ def score(
     *,
     variable: str | None = None,
     weighting: Weighting | None = None,
+    select: Selector | None = None,
+    cache: CacheOption = True,
     progress: bool = False,
 ) -> xr.Dataset:
     """Add members to a result of `constrain`, scored against the same reference network.
@@ -141,7 +157,10 @@ def score(
     earlier = open_result(result)
     if earlier.attrs["workflow"] != "constrain":
         raise InputError(f"Scoring needs a result of constrain, not of {earlier.attrs['workflow']}")
-    members = open_ensemble(ensemble, variable, progress=progress)
+    query = Query(
+        variable, select, earlier.attrs.get("variable"), period=earlier.attrs["period"].tolist()
+    )
+    members = find_ensemble(ensemble, query, progress)
     _require_comparable(list(members), earlier.attrs["period"].tolist(), earlier.attrs["units"])
     for run in members:
         if run.variable and run.variable != earlier.attrs.get("variable", run.variable):
@@ -157,24 +176,37 @@ def score(
     fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
     derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]
     network = earlier.drop_dims(derived, errors="ignore")
-    new = score_members(members, network, progress)
+    new = score_members(members, network, Runner(Cache.at(cache), progress))
     old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
     scores = xr.concat([old, new], "member").sortby("member")
-    return _conclude(network, scores, table, options, progress)
+    models = models_by_physics(*(scores[x].values.tolist() for x in ("member", "member_model")))
+    scores.coords["member_model"] = "member", models
+    return _conclude(_with_notes(network, members), scores, table, options, progress)
+
+
+def _with_notes(network: xr.Dataset, members: Ensemble) -> xr.Dataset:
+    """With what was done to the members' files, which a later `score` must pass on."""
+    notes = [*network.attrs.get("input_notes", "").splitlines(), *members.notes]
+    bare = {run.model for run in members if run.variable == "ts" and run.parts[0].land is None}
+    if bare:
+        notes.append(f"No sftlf masks the land in the ts of {some(bare)}, so coasts may mix it in.")
+    return network.assign_attrs(input_notes="\n".join(dict.fromkeys(notes))) if notes else network
 
 
 def _conclude(
     network: xr.Dataset, scores: xr.Dataset, table: Targets | None, options: Options, progress: bool
 ) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
-    names, signals = [], []
+    names, signals, missing = [], [], {}
     for kind in ("reference", "member"):
         pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
         names += [f"{name} ({source})" for name, source in pairs]
         signals += list(result[f"{kind}_signal"].values)
+        missing |= result[f"{kind}_signal"][..., 0].isnull().sum("time").to_series().to_dict()
     require_distinct(names, signals, result.sizes["reference"])
     result = with_pairwise(with_variations(result) if options.resamples else result)
-    result.attrs["notes"] = network.attrs.get("region_notes", "")
+    notes = [*map(network.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
+    result.attrs["notes"] = "\n".join(filter(None, notes))
     if table is None:
         return result
     weights = weigh_members(read_distances(result), table, options, progress)
@@ -222,8 +254,10 @@ def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | 
 
 def _require_comparable(runs: list[Run], period: Years, units: str) -> None:
     """Check every run's metadata before any long work."""
+    problems = Problems()
     for run in runs:
-        with naming(run.label):
+        with problems, naming(run.label):
             run.require_monthly(period)
             if units and run.units and run.units != units:
                 raise InputError(f"its units are {run.units}, but the reference's are {units}")
+    problems.refuse()

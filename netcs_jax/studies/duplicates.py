@@ -15,10 +15,10 @@ def require_distinct(
     names: Sequence[str], signals: Sequence[np.ndarray], n_references: int
 ) -> None:
     """Refuse two runs with equal signals [time, series]. The references come first."""
-    tolerance = _SAME_SIGNAL * signals[0].std(axis=0)
+    tolerance = _SAME_SIGNAL * np.nanstd(signals[0], axis=0)
     glimpses = np.array([signal[:: max(1, len(signal) // 8), 0] for signal in signals])
-    for first, second in sorted(KDTree(glimpses).query_pairs(10 * tolerance[0])):
-        if np.any((signals[first] - signals[second]).std(axis=0) >= tolerance):
+    for first, second in sorted(KDTree(np.nan_to_num(glimpses)).query_pairs(10 * tolerance[0])):
+        if np.any(np.nanstd(signals[first] - signals[second], axis=0) >= tolerance):
             continue
         if second < n_references:
             fault = "The same reference is given twice"

@@ -1,6 +1,7 @@
 """Causal model evaluation: from fields to networks, F1 scores and what follows from them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,19 @@ from tqdm.auto import tqdm
 from netcs_jax.core.distances.graphs import RULES
 from netcs_jax.core.relation import MIN_RELATION_MODELS
 from netcs_jax.data.distances import read_distances
-from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
+from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
 from netcs_jax.data.masks import MaskSource
 from netcs_jax.data.months import Years
 from netcs_jax.data.results import provenance
+from netcs_jax.data.selection import Query, Selector, spelled, wishes
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource
 from netcs_jax.data.targets import Targets, read_targets
 from netcs_jax.data.timeline import season_months
 from netcs_jax.errors import InputError, naming
+from netcs_jax.execution.cache import Cache
+from netcs_jax.execution.folders import CacheOption
+from netcs_jax.execution.jobs import Runner
 from netcs_jax.studies import emergent
 from netcs_jax.studies.comparison import compare_networks, planned_samples, sparsity_note
 from netcs_jax.studies.edge import Number, Whole, workflow
@@ -58,6 +63,8 @@ def evaluate(
     change: Sequence[Years] = ((1860, 1910), (2050, 2100)),
     weighting: Weighting = "climwip",
     resamples: Whole = 1000,
+    select: Selector | None = None,
+    cache: CacheOption = True,
     progress: bool = False,
 ) -> xr.Dataset:
     """Compare members' causal networks with the references' and each other (Nowack et al. 2020).
@@ -84,6 +91,9 @@ def evaluate(
         pc_alpha, alpha, fdr: see `core.pcmci`.
         tolerance, rule: see `core.f1_score`.
         weighting, resamples: for the estimates of the targets from 1 − F1; see `weigh`.
+        select: which files of an archive to take; see `open_ensemble`. Its choice of experiments,
+            models and members holds for the precipitation too.
+        cache: where each run's finished work is kept, or False for nowhere.
         progress: show progress bars.
 
     Returns `pairwise_f1(member, other)` with `other` as the reference, `member_model`, the networks
@@ -91,8 +101,11 @@ def evaluate(
     """
     options = Options(weighting, resamples=resamples, seed=seed)
     table = None if targets is None else read_targets(targets)
-    observed = [] if references is None else open_references(references, variable)
-    members = open_ensemble(ensemble, variable, progress=progress)
+    observed = [] if references is None else open_references(references, variable, daily=True)
+    years = period or (observed[0].years if observed and segment_years is None else None)
+    like = (observed[0].variable, observed[0].daily) if observed else ("psl", True)
+    members = find_ensemble(ensemble, Query(variable, select, *like, period=years), progress)
+    runner = Runner(Cache.at(cache), progress)
     truths, runs = choose_records(
         observed, list(members), period, None if segment_years is None else int(segment_years)
     )
@@ -121,23 +134,32 @@ def evaluate(
 
     # The quick parts come first, so that their faults show before the long work.
     skill = None
-    if precipitation is not None and precipitation_reference is not None:
-        skill = precipitation_skill(precipitation, precipitation_reference, period=first.years)
-        skill = emergent.model_skill(skill, models)
-    if precipitation is not None and land is not None:
-        changes = precipitation_change(precipitation, land, before=change[0], after=change[1])
-        table = _with_column(table, emergent.by_model(changes, models).to_series())
+    if precipitation is not None:
+        shared = {k: v for k, v in wishes(select).items() if k not in ("table", "grid", "version")}
+        precipitation_runs = find_ensemble(
+            precipitation, Query("pr", None if isinstance(precipitation, Ensemble) else shared)
+        )
+        if precipitation_reference is not None:
+            skill = precipitation_skill(
+                precipitation_runs, precipitation_reference, period=first.years, cache=cache
+            )
+            skill = emergent.model_skill(skill, models)
+        if land is not None:
+            changes = precipitation_change(
+                precipitation_runs, land, before=change[0], after=change[1], cache=cache
+            )
+            table = _with_column(table, emergent.by_model(changes, models).to_series())
     if table is not None:
         table.matched(models.tolist(), MIN_RELATION_MODELS)
     planned = planned_samples([*truths, *runs], recipe, block)
 
     grid = first.run.grid.no_finer_than(float(resolution))
     with naming(first.label), tqdm(desc="Modes", total=1, disable=not progress) as bar:
-        modes = find_modes(
-            first, grid, block, recipe.seasons, components, rotated, int(planned.min()) // 4
-        )
+        choices = block, recipe.seasons, components, rotated, int(planned.min()) // 4
+        key = "modes", first.name, first.years, grid.axes, choices
+        modes = runner.cache.dataset([first.run], key, partial(find_modes, first, grid, *choices))
         bar.update()
-    result = compare_networks(truths, runs, grid, block, modes, recipe, int(seed), progress)
+    result = compare_networks(truths, runs, grid, block, modes, recipe, int(seed), runner)
 
     parts = [fingerprints(result["pairwise_f1"])] if len(runs) > 1 else []
     if skill is not None:
@@ -146,7 +168,7 @@ def evaluate(
         parts.append(emergent.relate_targets(result["model_f1"], table))
         parts.append(_weights(result, table, options, progress))
         result.attrs |= parts[-1].attrs
-    notes = [sparsity_note(result), *(part.attrs.get("notes") for part in parts)]
+    notes = [*members.notes, sparsity_note(result), *(part.attrs.get("notes") for part in parts)]
     result = xr.merge([result, *parts], compat="no_conflicts", join="exact")
     result.attrs |= provenance(
         "evaluate",
@@ -157,6 +179,7 @@ def evaluate(
         block=block,
         resolution=resolution,
         seed=seed,
+        select=spelled(select),
         **(vars(recipe) | {"seasons": " ".join(recipe.seasons), "fdr": int(fdr)}),
         targets=None if table is None else table.origin,
         precipitation=describe(precipitation),

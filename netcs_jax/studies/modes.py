@@ -9,7 +9,7 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.data.grid import Grid
-from netcs_jax.errors import InputError
+from netcs_jax.errors import InputError, require_within
 from netcs_jax.studies.edge import Whole, require_ok
 from netcs_jax.studies.streaming import Record, anomaly_blocks
 
@@ -31,11 +31,10 @@ def find_modes(
     months, n_cells = record.block_months(block), len(grid.area)
     rows = {name: np.flatnonzero(np.isin(months, chosen)) for name, chosen in seasons.items()}
     longest = max(map(len, rows.values()))
-    if len(months) * n_cells > MAX_FIELD_VALUES or min(longest, n_cells) > MAX_PCA_SIDE:
-        raise InputError(
-            f"{len(months)} steps of {n_cells} cells are past the limit for PCA; choose a coarser "
-            "resolution, longer blocks or a shorter period"
-        )
+    remedy = "choose a coarser resolution, longer blocks or a shorter period"
+    require_within(len(months) * n_cells, MAX_FIELD_VALUES, "values for PCA", 12, remedy)
+    side = min(longest, n_cells)
+    require_within(side, MAX_PCA_SIDE, "steps and cells for PCA", 32 * side, remedy)
     # Single precision halves the one large array, and is finer than the data.
     field = np.concatenate(
         [chunk.astype(np.float32) for chunk in anomaly_blocks(record, grid, block)]

@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.data.coarsening import values_on
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.masks import MaskSource, read_fraction
-from netcs_jax.data.months import Years, month_numbers, within
+from netcs_jax.data.months import Years, month_numbers, require_few_missing, span, within
+from netcs_jax.data.regridding import values_on
 from netcs_jax.data.run import Run
+from netcs_jax.data.selection import Query
 from netcs_jax.data.sources import Source
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import InputError
+from netcs_jax.execution.cache import Arrays, Cache
+from netcs_jax.execution.folders import CacheOption
+from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.studies.edge import Number, workflow
 
 RESOLUTION = 2.5
@@ -57,16 +62,17 @@ def precipitation_skill(
     period: Years,
     regions: Mapping[str, Sequence[Number]] | None = None,
     k: Number = 4,
+    cache: CacheOption = True,
 ) -> xr.DataArray:
     """Taylor's S(member, area) of mean precipitation, over the cells that the reference has.
 
     `regions` maps names to (south, north, west, east). By default they are the globe and those
     continents that the reference covers. Fields are compared on its grid, or at 2.5° if finer.
     """
-    members, observed = open_ensemble(ensemble, "pr"), open_run(reference, "pr", or_only_field=True)
+    members, observed = open_ensemble(ensemble, "pr"), open_run(reference, Query(likely="pr"))
     grid = observed.grid.no_finer_than(RESOLUTION)
-    truth = _mean_on(observed, grid, period)
-    lat, lon = (x.ravel() for x in np.meshgrid(grid.lat, grid.lon, indexing="ij"))
+    truth, *fields = _means([observed, *members], grid, period, cache)
+    lat, lon = grid.points
     areas = {}
     for name, (south, north, west, east) in (REGIONS if regions is None else regions).items():
         across = (lon - west) % 360 <= ((east - west) % 360 or 360)
@@ -76,8 +82,7 @@ def precipitation_skill(
         elif regions is not None or name == "global":
             raise InputError(f"{observed.label} has fewer than {_MIN_CELLS} cells in {name}")
     scores = []
-    for member in members:
-        field = _mean_on(member, grid, period)
+    for member, field in zip(members, fields, strict=True):
         scores.append(
             [float(core.taylor_skill(field, truth, area, k=k)) for area in areas.values()]
         )
@@ -93,7 +98,12 @@ def precipitation_skill(
 
 @workflow
 def precipitation_change(
-    ensemble: Source | Ensemble, land: MaskSource, *, before: Years, after: Years
+    ensemble: Source | Ensemble,
+    land: MaskSource,
+    *,
+    before: Years,
+    after: Years,
+    cache: CacheOption = True,
 ) -> xr.DataArray:
     """Each member's change in land-mean precipitation from one period to another, in mm/day.
 
@@ -112,8 +122,8 @@ def precipitation_change(
         listed = " and ".join(f"{name} in {origin}" for name, origin in scenarios.items())
         raise InputError(f"Changes under different scenarios cannot be compared: {listed}")
     weight, changes = grid.area * fraction, []
-    for member in members:
-        change = _mean_on(member, grid, after) - _mean_on(member, grid, before)
+    early, late = (_means(members.members, grid, years, cache) for years in (before, after))
+    for member, change in zip(members, late - early, strict=True):
         covered = weight * np.isfinite(change)
         if covered.sum() < 0.9 * weight.sum():
             raise InputError(f"{member.label}: it has precipitation on less than 90 % of the land")
@@ -125,22 +135,33 @@ def _coords(members: Ensemble) -> dict:
     return {"member": members.names, "member_model": ("member", members.models)}
 
 
-def _mean_on(run: Run, grid: Grid, period: Years) -> np.ndarray:
-    """The mean rate [cell] in mm/day, each month counted by its length, even if it lacks days."""
-    with naming(run.label):
-        run.require_complete(period)
-        time = run.time(period)
-        month_days = xr.DataArray(time).dt.days_in_month.values
-        _, month, dates = np.unique(month_numbers(time), return_inverse=True, return_counts=True)
-        days, scale = month_days / dates[month], _to_mm_a_day(run, month_days)
-        total, done = np.zeros(len(run.grid.area)), 0
-        for block in run.blocks(period):
-            steps = slice(done, done := done + len(block))
-            rates = block * scale[steps, None]
-            total += days[steps] @ np.where(rates > _FILL_BELOW, rates, np.nan)
-        if np.isnan(total).all():
-            run.require_no_empty_step(period)
-        return values_on(total / days.sum(), run.grid, grid)
+def _means(runs: Sequence[Run], grid: Grid, period: Years, cache: CacheOption) -> np.ndarray:
+    settings = "precipitation", grid.axes, list(period)
+    jobs = [Job(run, run.label, partial(_mean_on, run, grid, period), settings) for run in runs]
+    return np.array([x["mean"] for x in Runner(Cache.at(cache)).outcomes(jobs, "Precipitation")])
+
+
+def _mean_on(run: Run, grid: Grid, period: Years) -> Arrays:
+    """The mean rate [cell] in mm/day. A calendar month counts by its length, gaps or not."""
+    run.require_complete(period)
+    time = run.time(period)
+    month_days, months = xr.DataArray(time).dt.days_in_month.values, month_numbers(time)
+    _, month, dates = np.unique(months, return_inverse=True, return_counts=True)
+    days, scale = month_days / dates[month], _to_mm_a_day(run, month_days)
+    weights = (months % 12 == np.arange(12)[:, None]) * days
+    totals, present, done = np.zeros((12, run.grid.size)), np.zeros(len(time), bool), 0
+    for block in run.blocks(period):
+        steps = slice(done, done := done + len(block))
+        rates = block * scale[steps, None]
+        rates = np.where(rates > _FILL_BELOW, rates, np.nan)
+        present[steps] = here = ~np.isnan(rates).all(axis=1)
+        totals += weights[:, steps][:, here] @ rates[here]
+    wanted = span(months, period)
+    require_few_missing(np.setdiff1d(wanted, months[present]), len(wanted))
+    if not (counted := weights @ present).all():
+        raise InputError("it has missing months: one calendar month has no data in the period")
+    lengths = weights.sum(axis=1) / np.bincount(np.unique(months) % 12)
+    return {"mean": values_on(lengths / counted @ totals / lengths.sum(), run.grid, grid)}
 
 
 def _to_mm_a_day(run: Run, month_days: np.ndarray) -> np.ndarray:

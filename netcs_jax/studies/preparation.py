@@ -1,16 +1,21 @@
-"""Anomalies of a labelled field."""
+"""Anomalies of a labelled field, and the field on another grid."""
 
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.data.axes import places_of
 from netcs_jax.data.ensemble import open_run
-from netcs_jax.data.months import Years, month_numbers, within
-from netcs_jax.data.sources import Source
-from netcs_jax.data.timeline import Timeline, is_daily
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.months import Years, month_numbers, require_few_missing, span, within
+from netcs_jax.data.regridding import bilinear, rectilinear
+from netcs_jax.data.selection import Query, Selector
+from netcs_jax.data.sources import Source, entries, header
+from netcs_jax.data.timeline import Timeline
 from netcs_jax.errors import InputError, naming
-from netcs_jax.studies.edge import workflow
+from netcs_jax.studies.edge import Number, workflow
 from netcs_jax.studies.reduction import regridded
+from netcs_jax.studies.regions import RESOLUTION
 
 _KEPT_ATTRIBUTES = ("source_id", "variant_label", "units")
 
@@ -24,31 +29,32 @@ def anomalies(
     baseline: Years | None = None,
     standardize: bool = False,
     variable: str | None = None,
+    select: Selector | None = None,
 ) -> xr.DataArray:
     """Remove each calendar month's or day's mean and then, if asked, the linear trend.
 
     Args:
-        field: monthly data with no month missing, or daily data, which may have gaps. With a
+        field: monthly data with few months missing, or daily data with any gaps. With a
             baseline under 30 years, a day's statistics pool the 31 days around it.
         period: the first and last year to keep.
         baseline: the years of the means, by default `period`. They may lie outside it.
         standardize: divide by each month's or day's standard deviation over the baseline.
-        variable: needed where a file holds several fields.
+        variable, select: see `open_ensemble`.
 
     The attributes `detrended`, `standardized`, `period` and `baseline` record what was done.
     """
-    run = open_run(field, variable)
-    daily = is_daily(run.time(None))
+    run = open_run(field, Query(variable, select))
+    daily = run.daily
     require = run.require_years if daily else run.require_monthly
     with naming(run.label):
         require(period)
-        span = period
+        years = period
         if baseline is not None:
             require(baseline)
-            span = period and (min(period[0], baseline[0]), max(period[1], baseline[1]))
-            require(span)
-        timeline = Timeline.of(run.time(span))
-    loaded = run.load(span)
+            years = period and (min(period[0], baseline[0]), max(period[1], baseline[1]))
+            require(years)
+        timeline = Timeline.of(run.time(years))
+    loaded = run.load(years)
     months = month_numbers(loaded["time"].values)
     kept, base = within(months, period), within(months, baseline or period)
     with naming(run.label):
@@ -56,8 +62,9 @@ def anomalies(
             raise InputError(
                 f"too few samples: anomalies need 24 months, not {np.ptp(months[kept]) + 1}"
             )
-        if not daily and np.isnan(loaded.values).all(axis=(1, 2)).any():
-            run.require_no_empty_step(span)
+        if not daily:
+            wanted, blank = span(months, years), loaded.isnull().all(run.grid.dims).values
+            require_few_missing(np.setdiff1d(wanted, months[~blank]), len(wanted))
 
     values = core.anomalies(
         loaded.values,
@@ -84,13 +91,44 @@ def anomalies(
     return result
 
 
-def coarsened(
-    source: Source, variable: str | None, period: Years | None, degrees: float | None
+@workflow
+def regrid(
+    field: Source,
+    to: Number | Source = 2.0,
+    *,
+    variable: str | None = None,
+    period: Years | None = None,
+    select: Selector | None = None,
 ) -> xr.DataArray:
-    """A monthly field, interpolated while it is read to cells of `degrees` if its own are finer."""
-    if degrees is not None and not degrees > 0:
-        raise InputError(f"The resolution must be positive, not {degrees}")
-    run = open_run(source, variable)
+    """A field on any grid, interpolated bilinearly as by cdo's remapbil while it is read.
+
+    `to` is the spacing in degrees of a global grid, or a field with the rectilinear grid wanted. A
+    value is missing where a corner is, or outside the source's grid. Workflows need no such step.
+    """
+    run = open_run(field, Query(variable, select))
+    if isinstance(to, Number):
+        grid = Grid.regular(_positive(to))
+    else:
+        grid = places_of(header(entries(to)[0])).grid
+        if not isinstance(grid, Grid):
+            raise InputError("The grid to interpolate to must be rectilinear")
+    with naming(run.label):
+        return run.gather(bilinear(run.grid, grid).blocks(run, period), grid, run.time(period))
+
+
+def coarsened(
+    source: Source, query: Query, period: Years | None, degrees: float | None
+) -> xr.DataArray:
+    """A monthly field on a rectilinear grid, with cells of `degrees` if its own are finer."""
+    run = open_run(source, query)
     with naming(run.label):
         run.require_monthly(period)
-        return regridded(run, run.grid.no_finer_than(degrees or 0.0), period)
+        if degrees is None:
+            return regridded(run, rectilinear(run.grid, RESOLUTION), period)
+        return regridded(run, run.grid.no_finer_than(_positive(degrees)), period)
+
+
+def _positive(degrees: Number) -> float:
+    if not 0.01 <= degrees <= 90:
+        raise InputError(f"The resolution must be positive, from 0.01 to 90 degrees, not {degrees}")
+    return float(degrees)

@@ -1,6 +1,6 @@
-"""From a run's files to arrays on the analysis grid, a block of time at a time."""
+"""From a monthly run's files to arrays on the analysis grid."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,78 +9,63 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.core.regions.signals import signal_weights, weighted_sums
-from netcs_jax.data.grid import Grid, bilinear, reachable
-from netcs_jax.data.months import Years
+from netcs_jax.data.calendars import mid_month
+from netcs_jax.data.grid import Grid
+from netcs_jax.data.months import Years, month_numbers, require_few_missing, span
+from netcs_jax.data.regridding import bilinear
 from netcs_jax.data.run import Run
 from netcs_jax.data.values import CellRange
 from netcs_jax.errors import InputError
 
 
-def _require_valid(cells: CellRange, run: Run, period: Years | None, rows: slice) -> None:
-    if not cells.valid.any():
-        run.require_no_empty_step(period, rows)
-        raise InputError("every cell is constant or has missing values")
-
-
 def regridded(run: Run, grid: Grid, period: Years | None) -> xr.DataArray:
-    """The field interpolated bilinearly to `grid`. A cell with an invalid corner is missing."""
-    rows, operator = bilinear(run.grid, grid)
-    cells, same_cells = CellRange(), run.grid.band(rows) == grid
+    """Every month of the field, interpolated bilinearly to `grid`.
 
-    blocks = (b if same_cells else b @ operator.T for b in run.blocks(period, rows, cells))
-    field = run.gather(blocks, grid, period)
-    _require_valid(cells, run, period, rows)
-    field.values[:, ~reachable(operator, cells.valid).reshape(grid.shape)] = np.nan
+    A cell with an invalid corner is missing throughout, and so is a month that the run lacks.
+    """
+    field, valid, _ = _interpolated(run, grid, period)
+    field.values[:, ~valid.reshape(grid.shape)] = np.nan
     return field
 
 
-class Reduced(NamedTuple):
-    signals: np.ndarray
-    """[time, region], detrended."""
-    coverage: np.ndarray
-    """The share of each region that the run covers."""
-    trend: np.ndarray
-    """[lat, lon]: of yearly means, per decade; NaN where the run has no valid cell."""
+def _interpolated(
+    run: Run, grid: Grid, period: Years | None
+) -> tuple[xr.DataArray, np.ndarray, np.ndarray]:
+    """The field, its valid cells, and the months that have data."""
+    interpolation, cells = bilinear(run.grid, grid), CellRange()
+    dates, months = run.time(period), span(run.months, period)
+    at, present = month_numbers(dates) - months[0], np.zeros(len(months), bool)
+    time = dates if len(dates) == len(months) else mid_month(months, dates)
+    time[at] = dates
+    field = run.gather(interpolation.blocks(run, period, cells), grid, time, at)
+    present[at] = ~cells.blank
+    require_few_missing(months[~present], len(months))
+    if not cells.valid.any():
+        raise InputError("every cell is constant or has missing values")
+    return field, interpolation.reaches(cells.valid), present
 
 
-def reduce_to_signals(run: Run, grid: Grid, mask: np.ndarray, period: Years) -> Reduced:
-    """All that netCS needs of a run, in one pass over it.
+def reduce_to_signals(run: Run, grid: Grid, mask: np.ndarray, period: Years) -> dict[str, Any]:
+    """All that netCS needs of a run. Only its few signals are deseasonalised, as sums are linear.
 
-    Every step is linear, so interpolation and region sums fold into one matrix that meets the raw
-    values, and only the few signals are deseasonalised.
+    Returns the detrended `signal` [time, region], the `coverage` of each region, and the `trend`
+    [lat, lon] of yearly means per decade, which is NaN where the run has no valid cell.
     """
-    rows, operator = bilinear(run.grid, grid)
-    cells, decades = CellRange(), np.arange(period[0], period[1] + 1).repeat(12) / 10
-    decades -= decades.mean()
-    slope: np.ndarray = decades / max(decades @ decades, 1e-9)
-    # The matrix depends on the valid cells. The first block all but always shows them; if a later
-    # one differs, a second pass has them right.
-    while True:
-        assumed, weights, sums, trend, done = None, None, [], np.zeros(1), 0
-        for block in run.blocks(period, rows, cells):
-            if weights is None:
-                assumed = cells.valid
-                weights = np.asarray(signal_weights(mask, grid.area, reachable(operator, assumed)))
-                weights = weights @ operator
-            in_space, in_time = jax.device_get(
-                _sums(block, weights, slope[done : done + len(block)])
-            )
-            sums.append(in_space)
-            trend, done = trend + in_time, done + len(block)
-        if assumed is not None and np.array_equal(assumed, cells.valid):
-            break
-    _require_valid(cells, run, period, rows)
-    raw = np.concatenate(sums)
-    signals = np.asarray(core.anomalies(raw, detrend=True))
-    # What is left of a signal that only repeats its seasonal cycle is rounding error.
-    signals = np.where(signals.std(axis=0) > 1e-11 * np.abs(raw).max(axis=0), signals, 0)
-    valid = reachable(operator, assumed)
-    coverage = np.asarray(core.region_coverage(mask, grid.area, valid))
-    return Reduced(signals, coverage, np.where(valid, operator @ trend, np.nan).reshape(grid.shape))
+    field, valid, present = _interpolated(run, grid, period)
+    values = field.values.reshape(len(field), -1)
+    signal, coverage, trend = jax.device_get(_reduce(values, valid, present, mask, grid.area))
+    return {"signal": signal, "coverage": coverage, "trend": trend.reshape(grid.shape)}
 
 
 @jax.jit
-def _sums(block: Any, over_cells: Any, over_time: Any) -> tuple[jax.Array, jax.Array]:
-    return weighted_sums(block, over_cells), over_time @ jnp.where(
-        jnp.isfinite(block), block, 0
-    ).astype(float)
+def _reduce(values: Any, valid: Any, present: Any, mask: Any, area: Any) -> tuple[Any, ...]:
+    raw = weighted_sums(values, signal_weights(mask, area, valid))
+    signal = core.anomalies(jnp.where(present[:, None], raw, jnp.nan), detrend=True)
+    # What is left of a signal that only repeats its seasonal cycle is rounding error.
+    signal *= (jnp.nanstd(signal, axis=0) > 1e-11 * jnp.abs(raw).max(axis=0)).astype(float)[None, :]
+    # Each calendar month has its own mean, so that a missing one cannot pass for a trend.
+    decades = jnp.where(present, (jnp.arange(len(values)) // 12).astype(float) / 10, jnp.nan)
+    decades = jnp.nan_to_num(core.anomalies(decades, detrend=False))
+    slope = decades @ jnp.where(jnp.isfinite(values), values, 0).astype(float)
+    trend = jnp.where(valid, slope / jnp.maximum(decades @ decades, 1e-9), jnp.nan)
+    return signal, core.region_coverage(mask, area, valid), trend

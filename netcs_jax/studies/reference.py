@@ -10,17 +10,17 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.data.grid import bilinear
 from netcs_jax.data.masks import MaskSource, read_masks
+from netcs_jax.data.regridding import bilinear
 from netcs_jax.data.run import Run
 from netcs_jax.errors import InputError, naming
+from netcs_jax.execution.cache import Cache
 from netcs_jax.studies.edge import Whole, require_ok
 from netcs_jax.studies.preparation import anomalies
 from netcs_jax.studies.reduction import regridded
-from netcs_jax.studies.regions import NO_LINKS, find_regions, given_regions
-from netcs_jax.studies.scoring import node_index, reduced
+from netcs_jax.studies.regions import NO_LINKS, RESOLUTION, find_regions, given_regions
+from netcs_jax.studies.scoring import checked, node_index, reductions
 
-RESOLUTION = 2.0
 DEFAULT_NODES = 9
 _DELTA_FACTORS = 0.9, 1.1
 Nodes = Whole | Sequence[Any] | np.ndarray | xr.DataArray
@@ -32,9 +32,25 @@ def reference_network(
     dropped: Sequence[Any],
     nodes: Nodes | None,
     settings: dict[str, Any],
+    cache: Cache,
 ) -> xr.Dataset:
     """All that is needed to score a member, with `settings` as its attributes."""
-    network, others = _regions(references[0], regions, settings)
+    masks = None if regions is None else read_masks(regions)
+    choices = [np.asarray(x).tolist() for x in (dropped, nodes)]
+    labels = [(run.name, run.origin) for run in references]
+    key = "network", masks and (masks[0].axes, *masks[1:]), choices, settings, labels
+    find = partial(_network, references, masks, dropped, nodes, settings)
+    return cache.dataset(references, key, find).assign_attrs(settings)
+
+
+def _network(
+    references: list[Run],
+    masks: tuple | None,
+    dropped: Sequence[Any],
+    nodes: Nodes | None,
+    settings: dict[str, Any],
+) -> xr.Dataset:
+    network, others = _regions(references[0], masks, settings)
     gone = _labelled(network["region"].values, dropped, "Region")
     network = network.assign(_varied_regions(others, network["mask"].sel(region=gone).values))
     network = network.drop_sel(region=gone, other_region=gone).assign_attrs(settings)
@@ -43,7 +59,10 @@ def reference_network(
             raise InputError(f"{NO_LINKS} and WWD is undefined")
     network.coords["node"] = _choose_nodes(network["strength"], nodes)
 
-    found = [reduced(run, network) for run in references]
+    found = []
+    for job in reductions(references, network):
+        with naming(job.label):
+            found.append(checked(job.work(), network))
     series = [each["signal"][1][:, node_index(network)] for each in found]
     options = {name: settings[name] for name in ("tau_max", "pc_alpha", "alpha")}
     graph = jax.device_get(core.pcmci(series[0], **options))
@@ -82,7 +101,7 @@ def reference_network(
 
 
 def _regions(
-    reference: Run, regions: MaskSource | None, settings: dict[str, Any]
+    reference: Run, masks: tuple | None, settings: dict[str, Any]
 ) -> tuple[xr.Dataset, list[xr.Dataset]]:
     """The regions, and those found with other values of δ."""
 
@@ -91,11 +110,11 @@ def _regions(
             field = regridded(reference, grid, settings["period"].tolist())
         return anomalies(field, detrend=True)
 
-    if regions is not None:
-        grid, mask, labels = read_masks(regions)
+    if masks is not None:
+        grid, mask, labels = masks
         field = anomalies_on(grid)
         with naming(reference.label):
-            within_grid = np.diff(bilinear(reference.grid, grid)[1].indptr) > 0
+            within_grid = bilinear(reference.grid, grid).reaches()
             cover = np.asarray(core.region_coverage(mask, grid.area, within_grid))
             for label in labels[cover < settings["min_coverage"]][:1]:
                 raise InputError(f"it lacks most of region {label}, which lies outside its grid")

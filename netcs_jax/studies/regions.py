@@ -12,13 +12,16 @@ from netcs_jax import core
 from netcs_jax.core.regions.cells import unit_cells
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid, nearest_neighbours
+from netcs_jax.data.months import gaps_note
+from netcs_jax.data.regridding import rectilinear
 from netcs_jax.data.results import provenance
 from netcs_jax.data.sources import Source
 from netcs_jax.data.values import anomaly_units
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import InputError, naming, require_within
 from netcs_jax.studies.edge import Number, Whole, require_ok, workflow
 from netcs_jax.studies.reduction import regridded
 
+RESOLUTION = 2.0
 MIN_MONTHS = 36
 MAX_VALUES = 400_000_000
 NETWORK_LAGS, NETWORK_FDR = 12, 0.05
@@ -37,7 +40,8 @@ def find_regions(
     """Find δ-MAPS regions, their signals and their network in monthly anomalies.
 
     Args:
-        anomalies: from `anomalies`; a field that still has its seasonal cycle is refused.
+        anomalies: from `anomalies`; a field that still has its seasonal cycle is refused. A
+            curvilinear or unstructured grid is interpolated to 2°.
         delta: the mean pairwise correlation that a region must exceed; estimated if None.
         k: the number of neighbours that start a region and that it can grow into.
         latitudes: the band to search, both ends included.
@@ -48,7 +52,8 @@ def find_regions(
     """
     run = open_run(anomalies)
     south, north = map(float, latitudes)
-    grid = run.grid.band(run.grid.rows_within((south, north)))
+    grid = rectilinear(run.grid, RESOLUTION)
+    grid = grid.band(grid.rows_within((south, north)))
     with naming(run.label):
         run.require_monthly(None)
         _require_size(len(run.time(None)), grid)
@@ -57,7 +62,8 @@ def find_regions(
         field = regridded(run, grid, None)
         # Ties and random pairs follow the order of the cells, so fix it by longitude mod 360.
         shift = int(np.sum(np.array(grid.lon) < -1e-3))
-        values = jnp.asarray(np.roll(field.values, -shift, axis=2).reshape(len(field), -1), float)
+        values, blank = _filled(np.roll(field.values, -shift, axis=2))
+        values = jnp.asarray(values, float)
         # Only the labels are needed from here on, and a fine field is large.
         field = field.copy(deep=False, data=np.broadcast_to(0.0, field.shape))
         _require_anomalies(values)
@@ -83,7 +89,7 @@ def find_regions(
 
     labels = np.arange(int(found.count))
     result = describe_regions(
-        field, restore(found.mask), restore(found.valid), labels, found.signal, found.network
+        field, restore(found.mask), restore(found.valid), labels, found.signal, found.network, blank
     )
     result["homogeneity"] = "region", np.array(found.homogeneity)
     result["delta"] = float(found.delta)
@@ -100,17 +106,19 @@ def find_regions(
         seed=seed,
         **done,
     )
-    result.attrs["notes"] = (
-        "" if result["strength"].any() else f"{NO_LINKS} and the order is by size."
+    notes = (
+        "" if result["strength"].any() else f"{NO_LINKS} and the order is by size.",
+        gaps_note({run.name: blank.sum()}),
     )
+    result.attrs["notes"] = "\n".join(filter(None, notes))
     return result
 
 
 def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> xr.Dataset:
     """Signals and network of the user's regions, cut to the valid cells of these anomalies."""
-    grid = Grid(tuple(field["lat"].values), tuple(field["lon"].values))
+    grid = Grid.of(field)
     _require_size(len(field), grid)
-    values = field.values.reshape(len(field), -1)
+    values, blank = _filled(field.values)
     valid = np.asarray(_valid_cells(values))
     share, mask = np.asarray(core.region_coverage(mask, grid.area, valid)), mask & valid
     for label in labels[~mask.any(axis=1)][:1]:
@@ -125,9 +133,17 @@ def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> 
         cut
         and f"Less than half of these regions is valid in the first reference, and is used: {cut}."
     )
-    return describe_regions(field, mask, valid, labels, signal, network).assign_attrs(
+    return describe_regions(field, mask, valid, labels, signal, network, blank).assign_attrs(
         region_notes=note
     )
+
+
+def _filled(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[time, cell], and the missing months: each cell's mean there changes no correlation."""
+    values = field.reshape(len(field), -1)
+    if (blank := np.asarray(np.isnan(values).all(axis=1))).any():
+        values = np.where(blank[:, None], values[~blank].mean(axis=0, dtype=float), values)
+    return values, blank
 
 
 def describe_regions(
@@ -137,20 +153,22 @@ def describe_regions(
     labels: np.ndarray,
     signal: Any,
     network: core.RegionNetwork,
+    blank: np.ndarray,
 ) -> xr.Dataset:
     """Label regions of `field` and their network."""
     units = anomaly_units(field)
     linear, squared = ({"units": units}, {"units": f"{units}2"}) if units.isalpha() else ({}, {})
-    pairs = "region", "other_region"
+    # Covariances are means over the months that have data.
+    pairs, share = ("region", "other_region"), 1 - blank.mean()
     return xr.Dataset(
         {
             "mask": (("region", "lat", "lon"), mask),
             "valid": (("lat", "lon"), valid),
-            "signal": (("time", "region"), np.array(signal), linear),
-            "strength": ("region", np.array(network.strength), squared),
+            "signal": (("time", "region"), np.where(blank[:, None], np.nan, signal), linear),
+            "strength": ("region", np.array(network.strength) / share, squared),
             "network_link": (pairs, np.array(network.links)),
             "network_lag": (pairs, np.array(network.lag)),
-            "network_weight": (pairs, np.array(network.weight), squared),
+            "network_weight": (pairs, np.array(network.weight) / share, squared),
         },
         {**field.coords, "region": labels, "other_region": labels},
         {"network_lags": NETWORK_LAGS, "network_fdr": NETWORK_FDR},
@@ -160,11 +178,7 @@ def describe_regions(
 def _require_size(months: int, grid: Grid) -> None:
     if months < MIN_MONTHS:
         raise InputError(f"too few samples: regions need {MIN_MONTHS} months, not {months}")
-    if (size := months * grid.shape[0] * grid.shape[1]) > MAX_VALUES:
-        raise InputError(
-            f"its {size:,} values are past the limit of {MAX_VALUES:,} for δ-MAPS; "
-            "use a coarser grid"
-        )
+    require_within(months * grid.size, MAX_VALUES, "values for δ-MAPS", 70, "use a coarser grid")
 
 
 def _require_anomalies(values: jax.Array) -> None:

@@ -1,18 +1,20 @@
 """Distances of runs to a reference network."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
 
 from netcs_jax import core
 from netcs_jax.data.ensemble import Ensemble
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.run import Run
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import InputError
+from netcs_jax.execution.cache import Arrays, digest
+from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.studies.edge import require_ok
 from netcs_jax.studies.reduction import reduce_to_signals
 
@@ -25,85 +27,87 @@ def node_index(network: xr.Dataset) -> np.ndarray:
     return network.indexes["region"].get_indexer(network.indexes["node"])
 
 
-def reduced(run: Run, network: xr.Dataset) -> dict[str, tuple]:
-    """The run's signals in the network's regions and in the varied ones, its coverage and trend."""
-    grid = Grid(tuple(network["lat"].values.tolist()), tuple(network["lon"].values.tolist()))
-    labels = network["region"].values
-    mask = network["mask"].values.reshape(len(labels), -1)
-    varied = network.get("varied_mask", network["mask"][:0]).values.reshape(-1, mask.shape[1])
-    with naming(run.label):
-        found = reduce_to_signals(
-            run, grid, np.vstack([mask, varied]), network.attrs["period"].tolist()
+def reductions(runs: Sequence[Run], network: xr.Dataset) -> list[Job]:
+    """The jobs that find each run's signals in the network's regions, and in the varied ones."""
+    masks = [network[name].values for name in ("mask", "varied_mask") if name in network]
+    grid, period = Grid.of(network), network.attrs["period"].tolist()
+    mask = np.concatenate(masks).reshape(-1, grid.size)
+    settings = digest("signals", grid.axes, mask, period)
+    return [
+        Job(run, run.label, partial(reduce_to_signals, run, grid, mask, period), settings)
+        for run in runs
+    ]
+
+
+def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
+    """One reduction as labelled variables; refused if its signals cannot be compared."""
+    labels, least = network["region"].values, network.attrs["min_coverage"]
+    (signals, others), coverage = np.hsplit(found["signal"], [len(labels)]), found["coverage"]
+    if (lacking := np.flatnonzero(coverage[: len(labels)] < least)).size:
+        listed = " and of ".join(
+            f"region {labels[at]} near {_place(network['mask'][at])} ({coverage[at]:.0%} covered)"
+            for at in lacking
         )
-        signals, coverage = found.signals[:, : len(mask)], found.coverage[: len(mask)]
-        if (lacking := np.flatnonzero(coverage < network.attrs["min_coverage"])).size:
-            listed = " and of ".join(
-                f"region {labels[at]} near {_place(mask[at], grid)} ({coverage[at]:.0%} covered)"
-                for at in lacking
-            )
-            raise InputError(
-                f"it lacks most of {listed}: its cells there are missing or constant. Leave out "
-                "the "
-                "run, or the regions with drop_regions (--drop-regions)"
-            )
-        for label in labels[~signals.any(axis=0)][:1]:
-            raise InputError(f"its signal in region {label} is constant")
-        eigenvalues, vectors = np.linalg.eigh(np.corrcoef(signals[:, node_index(network)].T))
-        if eigenvalues[0] < _LEAST_EIGENVALUE:
-            involved = network["node"].values[np.abs(vectors[:, 0]) > 0.05]
-            raise InputError(
-                f"its signals in regions {', '.join(map(str, involved))} are collinear"
-            )
+        raise InputError(
+            f"it lacks most of {listed}: its cells there are missing or constant. Leave out the "
+            "run, or the regions with drop_regions (--drop-regions)"
+        )
+    present = np.isfinite(signals[:, 0])
+    for label in labels[~signals[present].any(axis=0)][:1]:
+        raise InputError(f"its signal in region {label} is constant")
+    eigenvalues, vectors = np.linalg.eigh(np.corrcoef(signals[present][:, node_index(network)].T))
+    if eigenvalues[0] < _LEAST_EIGENVALUE:
+        involved = network["node"].values[np.abs(vectors[:, 0]) > 0.05]
+        raise InputError(f"its signals in regions {', '.join(map(str, involved))} are collinear")
     variables = {
         "signal": (("time", "region"), signals),
-        "coverage": (("region",), coverage),
-        "trend": (("lat", "lon"), found.trend),
+        "coverage": (("region",), coverage[: len(labels)]),
+        "trend": (("lat", "lon"), found["trend"]),
     }
-    if len(varied):
-        usable = (found.coverage >= network.attrs["min_coverage"]) & found.signals.any(axis=0)
-        others = np.where(usable, found.signals, np.nan)[:, len(mask) :]
-        variables["varied_signal"] = ("time", "varied_region"), others
+    if others.size:
+        usable = (coverage[len(labels) :] >= least) & others[present].any(axis=0)
+        variables["varied_signal"] = ("time", "varied_region"), np.where(usable, others, np.nan)
     return variables
 
 
-def _place(cells: np.ndarray, grid: Grid) -> str:
-    row, column = np.divmod(np.flatnonzero(cells)[cells.sum() // 2], len(grid.lon))
-    return f"latitude {grid.lat[row]:g}, longitude {grid.lon[column]:g}"
+def _place(region: xr.DataArray) -> str:
+    row, column = np.argwhere(region.values)[int(region.sum()) // 2]
+    return f"latitude {float(region['lat'][row]):g}, longitude {float(region['lon'][column]):g}"
 
 
-def score_members(members: Ensemble, network: xr.Dataset, progress: bool) -> xr.Dataset:
-    """Reduce one member at a time to its signals, and measure it against every reference."""
+def score_members(members: Ensemble, network: xr.Dataset, runner: Runner) -> xr.Dataset:
+    """Reduce each member to its signals, and measure it against every reference."""
     nodes, units = node_index(network), network["signal"].attrs
     links = network["causal_link"].values
-    measure = partial(
-        _distances,
-        reference_signals=network["reference_signal"].values,
-        reference_ace=network["reference_ace"].values,
-        strength=network["strength"].values,
-        node_mask=network["mask"].values[nodes].reshape(len(nodes), -1),
-        valid=network["valid"].values.ravel(),
-    )
+    against = {
+        "reference_signals": network["reference_signal"].values,
+        "reference_ace": network["reference_ace"].values,
+        "strength": network["strength"].values,
+        "node_mask": network["mask"].values[nodes].reshape(len(nodes), -1),
+        "valid": network["valid"].values.ravel(),
+    }
+    measure = partial(_distances, **jax.device_put(against))
     scores: dict[str, xr.Variable] = {}
-    with tqdm(members, desc="Members", unit="member", disable=not progress) as bar:
-        for index, member in enumerate(bar):
-            found = reduced(member, network)
-            signals = found["signal"][1]
-            effects = core.causal_effects(signals[:, nodes], links)
-            with naming(member.label):
-                require_ok(effects.status, "fitting its causal effects")
-            # A result that was stored without trends stays without.
-            row = {f"member_{x}": found[x] for x in found if f"reference_{x}" in network}
-            for name, values in zip(("wwd", "d_ace"), measure(signals, effects), strict=True):
-                row[f"{name}_by_reference"] = ("reference",), values
-            row |= {name: (("node",), getattr(effects, name)) for name in ("ace", "acs", "amce")}
-            # Filled in place: small arrays kept from each member would pin its freed blocks.
-            for name, (dims, values) in row.items():
-                if name not in scores:
-                    scores[name] = xr.Variable(
-                        ("member", *dims), np.empty((len(members), *values.shape))
-                    )
-                scores[name].values[index] = values
 
+    def take(index: int, reduction: Arrays) -> None:
+        found = checked(reduction, network)
+        signals = found["signal"][1]
+        effects = core.causal_effects(signals[:, nodes], links)
+        require_ok(effects.status, "fitting its causal effects")
+        # A result that was stored without trends stays without.
+        row = {f"member_{x}": found[x] for x in found if f"reference_{x}" in network}
+        for name, values in zip(("wwd", "d_ace"), measure(signals, effects), strict=True):
+            row[f"{name}_by_reference"] = ("reference",), values
+        row |= {name: (("node",), getattr(effects, name)) for name in ("ace", "acs", "amce")}
+        # Filled in place: small arrays kept from each member would pin its freed blocks.
+        for name, (dims, values) in row.items():
+            if name not in scores:
+                scores[name] = xr.Variable(
+                    ("member", *dims), np.empty((len(members), *values.shape))
+                )
+            scores[name].values[index] = values
+
+    runner.complete(reductions(members.members, network), "Members", take)
     result = xr.Dataset(
         scores, {"member": members.names, "member_model": ("member", members.models)}
     )

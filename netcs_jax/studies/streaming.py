@@ -12,8 +12,8 @@ import numpy as np
 
 from netcs_jax import core
 from netcs_jax.core.series.cycle import Cycle, CycleSums, cycle_sums, fit_cycle, remove_cycle
-from netcs_jax.data.coarsening import blocks_on
 from netcs_jax.data.grid import Grid
+from netcs_jax.data.regridding import blocks_on
 from netcs_jax.data.run import Run
 from netcs_jax.data.timeline import Timeline
 from netcs_jax.errors import InputError

@@ -1,11 +1,14 @@
 """Distances between all members of an ensemble at once."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
 from netcs_jax.core.distances.maps import painted_distance
+from netcs_jax.core.distances.transport import between_sorted, order_statistics
 
 
 @compiled()
@@ -14,7 +17,7 @@ def pairwise_wwd(
     others: Real[ArrayLike, "other time region"] | None,
     strength: Real[ArrayLike, " region"],
 ) -> Float[Array, "member other"]:
-    """`wwd` of every pair; without `others`, among `signals`. A gap gives NaN."""
+    """`wwd` of every pair; without `others`, among `signals`."""
     weight = shaped("strength", strength, region=None)
     first = shaped("signals", signals, member=None, time=None, region=len(weight))
     second = (
@@ -24,11 +27,26 @@ def pairwise_wwd(
     )
     shares = jnp.where(weight >= 0, weight / weight.sum(), jnp.nan)
 
+    steps = first.shape[1]
+    sort = jax.vmap(partial(order_statistics, length=steps))
+
     # One region at a time stays in cache, and each of its signals is sorted once.
     def add(region: Array, total: Array) -> Array:
-        mine = jnp.sort(first[:, :, region], stable=False)
-        theirs = mine if second is None else jnp.sort(second[:, :, region], stable=False)
-        gaps = jax.lax.map(lambda one: jnp.abs(theirs - one[None, :]).mean(axis=1), mine)
+        mine, n = sort(first[:, :, region])
+        theirs, m = (mine, n) if second is None else sort(second[:, :, region])
+        whole = m == steps
+
+        def row(one: tuple[Array, Array]) -> Array:
+            # Complete samples meet rank by rank, which is many times faster. Among one set, the
+            # row of a sample with gaps also gives its column.
+            return jax.lax.cond(
+                (one[1] == steps) & (second is None or whole.all()),
+                lambda: jnp.abs(theirs - one[0][None, :]).mean(axis=1),
+                lambda: jax.vmap(partial(between_sorted, *one))(theirs, m),
+            )
+
+        gaps = jax.lax.map(row, (mine, n))
+        gaps = jnp.where(whole[None, :], gaps, gaps.T) if second is None else gaps
         return total + jnp.where(shares[region] == 0, 0, shares[region] * gaps)
 
     return jax.lax.fori_loop(

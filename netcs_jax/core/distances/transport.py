@@ -15,12 +15,17 @@ def wasserstein(a: Real[ArrayLike, " n"], b: Real[ArrayLike, " m"]) -> Float[Arr
     """
     samples = shaped("a", a, sample=None), shaped("b", b, sample=None)
     length = max(1, *map(len, samples))
-    (first, n), (second, m) = (_order_statistics(sample, length) for sample in samples)
+    first, second = (order_statistics(sample, length) for sample in samples)
+    return between_sorted(*first, *second)
+
+
+def between_sorted(first: Array, n: Array, second: Array, m: Array) -> Array:
+    """W₁ from the order statistics of two samples."""
     longer, shorter = jnp.where(n >= m, first, second), jnp.where(n >= m, second, first)
     n, m = jnp.maximum(n, m), jnp.minimum(n, m)
 
     # Each step of the longer sample's quantile function overlaps at most two of the shorter's.
-    rank = jnp.arange(length, dtype=first.dtype)
+    rank = jnp.arange(len(first), dtype=first.dtype)
     start = rank * divide(m, n)
     below = jnp.floor(start)
     share = jnp.minimum((below + 1 - start) * divide(n, m), 1)
@@ -32,7 +37,7 @@ def wasserstein(a: Real[ArrayLike, " n"], b: Real[ArrayLike, " m"]) -> Float[Arr
     return jnp.where(m > 0, divide(cost.sum(), n), jnp.nan)
 
 
-def _order_statistics(sample: Array, length: int) -> tuple[Array, Array]:
+def order_statistics(sample: Array, length: int) -> tuple[Array, Array]:
     """The values present, sorted and padded with zeros to `length`, and their number."""
     present = jnp.isfinite(sample)
     last = jnp.where(present, sample, jnp.inf)

@@ -13,6 +13,7 @@ from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years
 from netcs_jax.data.repairs import Repairs
 from netcs_jax.data.sampled import LEAST_SHARE, Sampled, monthly, open_sampled
+from netcs_jax.data.selection import Query, Selector
 from netcs_jax.data.sources import Source
 from netcs_jax.data.tables import TableSource
 from netcs_jax.errors import InputError, naming
@@ -42,14 +43,21 @@ class Opener:
     circulation_variable: str | None
     level: float | None
     time_units: str | None
+    select: Selector | None
 
     def __call__(self, temperature: Source, circulation: Source, gmst: TableSource) -> Inputs:
-        table, repairs = read_gmst(gmst), Repairs(self.level, self.time_units)
-        targets = open_sampled(temperature, self.variable, Repairs(None, self.time_units, False))
+        table, query = read_gmst(gmst), Query(None, self.select, daily=True, mask_land=False)
+        targets = open_sampled(
+            temperature,
+            replace(query, variable=self.variable, edit=Repairs(None, self.time_units, False)),
+        )
+        query = replace(query, edit=Repairs(self.level, self.time_units))
         if winds := self.circulation_variable is None and find_winds(circulation, alone=True):
-            flow = from_winds(*(open_run(*wind, edit=repairs) for wind in winds))
+            flow = from_winds(
+                *(open_run(wind, replace(query, variable=name)) for wind, name in winds)
+            )
         else:
-            flow = open_sampled(circulation, self.circulation_variable, repairs)
+            flow = open_sampled(circulation, replace(query, variable=self.circulation_variable))
         for record in (targets, flow):
             if record.field.attrs.get("detrended"):
                 raise _detrended(record)

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from netcs_jax.data.coarsening import apply_map, area_means, is_finer
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years
+from netcs_jax.data.regridding import apply_map, area_means, is_finer
 from netcs_jax.data.sampled import Sampled, Stations
 from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment.winds import about_one_degree

@@ -8,13 +8,14 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.data.circulation import find_winds
-from netcs_jax.data.coarsening import blocks_on
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years
+from netcs_jax.data.regridding import blocks_on
 from netcs_jax.data.repairs import Repairs, scalar_levels
 from netcs_jax.data.run import Run
 from netcs_jax.data.sampled import Sampled
+from netcs_jax.data.selection import Query
 from netcs_jax.data.sources import Source
 from netcs_jax.errors import InputError, naming
 from netcs_jax.studies.edge import Number, workflow
@@ -44,12 +45,15 @@ def streamfunction(
     if pair is None and v is None:
         raise InputError("The source does not hold both winds, named such as u and v or ua and va")
     repairs = Repairs(None if level is None else float(level))
-    runs = [open_run(*each, edit=repairs) for each in pair or ((u, None), (v, None))]  # type: ignore[arg-type]
+    runs = [
+        open_run(wind, Query(name, edit=repairs))
+        for wind, name in pair or [(x, None) for x in (u, v) if x is not None]
+    ]
     psi = from_winds(*runs)
     assert isinstance(psi.places, Grid)
     with naming(psi.label):
         runs[0].require_years(period)
-        field = runs[0].gather(psi.blocks(period), psi.places, period)  # type: ignore[arg-type]
+        field = runs[0].gather(psi.blocks(period), psi.places, runs[0].time(period))  # type: ignore[arg-type]
     return field.rename("psi").drop_attrs(deep=False).assign_attrs(psi.field.attrs)
 
 
@@ -57,6 +61,8 @@ def from_winds(u: Run, v: Run) -> Sampled:
     """The streamfunction, computed as the winds are read."""
     label = " and ".join(dict.fromkeys([u.label, v.label]))
     with naming(label):
+        if not isinstance(u.grid, Grid):
+            raise InputError("winds need a rectilinear grid; turn them east and north, and regrid")
         if u.grid != v.grid or not np.array_equal(u.time(None), v.time(None)):
             raise InputError("the two winds must have the same grid and dates")
         levels = [scalar_levels(run.parts[0].data) for run in (u, v)]

@@ -12,6 +12,7 @@ from netcs_jax import core
 from netcs_jax.data.circulation import Kind
 from netcs_jax.data.months import Years
 from netcs_jax.data.results import open_result, provenance
+from netcs_jax.data.selection import Selector, spelled
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource
 from netcs_jax.data.values import anomaly_units
@@ -62,13 +63,14 @@ def adjust(
     n_folds: Whole = 5,
     pretrained: unet.Stored | None = None,
     epochs: Whole = 40,
+    select: Selector | None = None,
     progress: bool = False,
 ) -> xr.Dataset:
     """Split a season's anomalies into dynamic + thermodynamic + residual (Pfleiderer et al.).
 
     Args:
-        temperature: daily or monthly, on a rectilinear grid or at stations, with or without gaps.
-        circulation: pressure, height or streamfunction on any rectilinear grid, or global winds.
+        temperature: daily or monthly, on a grid or at stations, with or without gaps.
+        circulation: pressure, height or streamfunction on any grid, or global winds.
         gmst: a table with a `year` column, or a yearly, monthly or daily series.
         method: "ridge", "analogues", "dea", "unet", "memory", or a function `f(train, run)` of two
             `Sample`s that returns the run's dynamic part. A list or mapping of them adds the
@@ -88,6 +90,7 @@ def adjust(
         n_folds: for cross-validation over whole years.
         pretrained: a result of the U-Net on the same places, whose network is fine-tuned.
         epochs: the most that the U-Net trains for; 0 applies `pretrained` as it is.
+        select: the run to take from an archive, for all fields; see `open_ensemble`.
         progress: show a progress bar.
 
     Returns `anomaly`, `dynamic`, `thermodynamic`, `residual` and `adjusted`, each with its `_trend`
@@ -100,7 +103,7 @@ def adjust(
     network = None if pretrained is None else unet.open_unet(stored)
 
     opener = Opener(
-        variable, circulation_variable, None if level is None else float(level), time_units
+        variable, circulation_variable, None if level is None else float(level), time_units, select
     )
     inputs = opener(temperature, circulation, gmst)
     limits = None if latitudes is None else list(map(float, latitudes))
@@ -165,6 +168,7 @@ def adjust(
             level=level,
             latitudes=limits,
             time_units=time_units,
+            select=spelled(select),
             window=window,
             penalty=penalties,
             n_folds=n_folds,

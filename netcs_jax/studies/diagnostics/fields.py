@@ -1,23 +1,27 @@
 """The diagnostics of ClimWIP and the user's own: RMS differences of maps, series or numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
 
 from netcs_jax import core
-from netcs_jax.data.coarsening import blocks_on
-from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_references
-from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like, stated_units
+from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
+from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, month_numbers
+from netcs_jax.data.months import Years, gaps_note, month_numbers, require_few_missing, span
+from netcs_jax.data.regridding import blocks_on
 from netcs_jax.data.results import provenance
 from netcs_jax.data.run import Run
+from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.data.sources import Source, describe, entries, header
-from netcs_jax.data.values import cmip_name
-from netcs_jax.errors import InputError, naming
+from netcs_jax.data.values import ZERO_CELSIUS, cmip_name, stated_units
+from netcs_jax.errors import InputError, Problems, naming, require_within
+from netcs_jax.execution.cache import Arrays, Cache
+from netcs_jax.execution.folders import CacheOption
+from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.studies.edge import Number, workflow
 
 MAX_PAIRED_MEMBERS = 5000
@@ -31,7 +35,6 @@ DIAGNOSTICS = {
     "trend_pattern": ("slope", "pattern"),
 }
 _ADJUSTED_TRENDS = "anomaly_trend", "adjusted_trend"
-_ZERO_CELSIUS = 273.15
 Summary = Callable[[xr.DataArray], Any]
 
 
@@ -49,12 +52,15 @@ def field_distances(
     period: Years = (1975, 2014),
     variable: str | None = None,
     resolution: Number = 2.5,
+    select: Selector | None = None,
+    cache: CacheOption = True,
     progress: bool = False,
 ) -> xr.Dataset:
     """Area-weighted RMS differences of statistics of yearly means (Brunner et al. 2020).
 
     Args:
-        ensemble, references, variable: daily or monthly fields, as for `constrain`.
+        ensemble, references, variable, select, cache: as for `constrain`, but daily or monthly. A
+            year that lacks a month is left out.
         diagnostics: any of "climatology", "anomaly" (from its area mean), "variability" (the
             detrended standard deviation), "trend", "mean_trend" and "trend_pattern". A mapping
             names them, and can hold functions from a (time, lat, lon) field to a number or array.
@@ -63,7 +69,9 @@ def field_distances(
     Returns distances for `weigh`, named such as `tas_trend` unless a mapping names them.
     """
     observed = open_references(references, variable)
-    members = open_ensemble(ensemble, variable, progress=progress)
+    members = find_ensemble(
+        ensemble, Query(variable, select, observed[0].variable, period=period), progress
+    )
     runs, name = [*observed, *members], cmip_name(members.members[0].parts[0].data.name)
     if not isinstance(diagnostics, Mapping):
         listed = [diagnostics] if isinstance(diagnostics, str) else diagnostics
@@ -74,19 +82,26 @@ def field_distances(
     if period[1] - period[0] < 2:
         raise InputError(f"The period needs three years or more, not {period[0]}–{period[1]}")
     units = next((run.units for run in runs if run.units), "")
+    problems = Problems()
     for run in runs:
-        with naming(run.label):
+        with problems, naming(run.label):
             run.require_complete(period)
             if run.units not in ("", units):
                 raise InputError(f"its units are {run.units}, but the reference's are {units}")
+    problems.refuse()
+    require_few_enough(len(members))
 
-    grid, features = observed[0].grid.no_finer_than(float(resolution)), []
-    for run in tqdm(runs, desc="Fields", unit="run", disable=not progress):
-        with naming(run.label):
-            features.append(_features(run, grid, period, units, diagnostics))
-    parts = []
-    for key, each in diagnostics.items():
-        found: Any = [(run.label, None, one[key]) for run, one in zip(runs, features, strict=True)]
+    grid = observed[0].grid.no_finer_than(float(resolution))
+    # A function of the user's may change from one run of a program to the next.
+    own = any(map(callable, diagnostics.values()))
+    recipe = None if own else ("fields", grid.axes, list(period), units, list(diagnostics.values()))
+    work = partial(_features, grid=grid, period=period, units=units, diagnostics=dict(diagnostics))
+    jobs = [Job(run, run.label, partial(work, run), recipe) for run in runs]
+    features, parts = Runner(Cache.at(cache), progress).outcomes(jobs, "Fields"), []
+    for at, (key, each) in enumerate(diagnostics.items()):
+        arrays = [one[str(at)] for one in features]
+        arrays = [x if callable(each) else xr.DataArray(x, grid.coords, grid.dims) for x in arrays]
+        found: Any = [(run.label, None, one) for run, one in zip(runs, arrays, strict=True)]
         stacked = stack_like(found, found[0][2], "run")
         seen, modelled = np.split(stacked.values.reshape(len(runs), -1), [len(observed)])
         if (
@@ -99,26 +114,37 @@ def field_distances(
             )
         compared = "map" if callable(each) else DIAGNOSTICS[each][1]
         parts.append(rms_distances(key, modelled, seen, area_of(stacked[0]), compared))
+    gaps = gaps_note({run.name: one["missing"] for run, one in zip(runs, features, strict=True)})
     settings = {"period": np.array(period), "variable": name, "resolution": resolution}
+    settings |= {
+        "select": spelled(select),
+        "notes": "\n".join([*members.notes, gaps]).strip() or None,
+    }
     return _labelled(parts, members.names, members.models, [run.name for run in observed], settings)
 
 
 def _features(
     run: Run, grid: Grid, period: Years, units: str, diagnostics: Mapping[str, str | Summary]
-) -> dict[str, xr.DataArray]:
-    field = run.gather(blocks_on(run, grid, period), grid, period).astype(float)
+) -> Arrays:
+    """Each diagnostic's array by its position, and how many months are `missing`."""
+    field = run.gather(blocks_on(run, grid, period), grid, run.time(period)).astype(float)
     values = field.values.reshape(len(field), -1)
     if units == "K":
-        # Land stored as zeros. In other fields, such as ice cover, a constant zero is data.
-        values[:, np.all(values == 0, axis=0)] = np.nan
         first = run.parts[0].data
         if stated_units(first) == "°C" or (
             not run.units and np.fmax.reduce(values, axis=None) < 100
         ):
-            values += _ZERO_CELSIUS
+            values += ZERO_CELSIUS
     field.values = values.reshape(field.shape)
-    years, index = np.unique(month_numbers(field["time"].values) // 12, return_inverse=True)
+    months, present = month_numbers(field["time"].values), ~np.isnan(values).all(axis=1)
+    missing = np.setdiff1d(wanted := span(months, period), months[present])
+    require_few_missing(missing, len(wanted))
+    years, index = np.unique(months // 12, return_inverse=True)
     means = np.asarray(core.seasonal_means(values, index, n_seasons=len(years), least_share=0.95))
+    whole = ~np.isin(years, missing // 12)
+    if len(years := years[whole]) < 3:
+        raise InputError("it has fewer than three years with no month missing")
+    means = means[whole]
     line = core.fit_line(means, years / 10)
     residuals = means - np.outer(years / 10, line.slope) - np.asarray(line.intercept)
     maps = {
@@ -128,13 +154,13 @@ def _features(
     }
     complete = np.isfinite(maps["mean"])
 
-    def feature(each: str | Summary) -> xr.DataArray:
+    def feature(each: str | Summary) -> xr.DataArray | np.ndarray:
         if callable(each):
             return xr.DataArray(each(field)).astype(float).reset_coords(drop=True).drop_attrs()
-        values = np.where(complete, maps[DIAGNOSTICS[each][0]], np.nan)
-        return xr.DataArray(values.reshape(grid.shape), grid.coords, ("lat", "lon"))
+        return np.where(complete, maps[DIAGNOSTICS[each][0]], np.nan).reshape(grid.shape)
 
-    return {key: feature(each) for key, each in diagnostics.items()}
+    found: Arrays = {str(at): feature(each) for at, each in enumerate(diagnostics.values())}
+    return found | {"missing": len(missing)}
 
 
 @workflow
@@ -217,8 +243,5 @@ def rms_distances(
 
 
 def require_few_enough(n_members: int) -> None:
-    if n_members > MAX_PAIRED_MEMBERS:
-        raise InputError(
-            f"{n_members:,} members are past the limit of {MAX_PAIRED_MEMBERS:,}: the distances "
-            f"between them would take {8 * n_members**2 / 1e9:.1f} GB a diagnostic"
-        )
+    # The distances between them, of four diagnostics, and the copies that weighting makes.
+    require_within(n_members, MAX_PAIRED_MEMBERS, "members", 100 * n_members, "take fewer")

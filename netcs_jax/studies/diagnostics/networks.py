@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import jax
@@ -49,7 +50,7 @@ def _cell_classes(mask: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.n
 def with_variations(result: xr.Dataset) -> xr.Dataset:
     """With the members' WWD and D_ACE under other values of δ, and with other nodes."""
     kinds, labels, wwd, d_ace = [], [], [], []
-    for kind, label, distance, signals, mask in (*_other_deltas(result), *_other_nodes(result)):
+    for kind, label, distance, signals, mask in chain(_other_deltas(result), _other_nodes(result)):
         effects = _d_ace(signals, mask, result)
         if np.isfinite(distance + effects).all():
             for column, value in zip(
@@ -67,16 +68,18 @@ Variation = tuple[str, str, np.ndarray, np.ndarray, np.ndarray]
 """Its kind and label, WWD, and the nodes' signals [run, time, node] and mask."""
 
 
-def _runs(result: xr.Dataset, name: str) -> np.ndarray:
-    return np.concatenate([result[f"{kind}_{name}"].values for kind in ("reference", "member")])
+def _runs(result: xr.Dataset, name: str, regions: np.ndarray) -> np.ndarray:
+    """The signals of references and members in some regions; all of them can take gigabytes."""
+    kinds = "reference", "member"
+    return np.concatenate([result[f"{kind}_{name}"].values[..., regions] for kind in kinds])
 
 
 def _other_deltas(result: xr.Dataset) -> Iterator[Variation]:
     if "varied_mask" not in result:
         return
-    signals, masks = _runs(result, "varied_signal"), result["varied_mask"].values
-    n_references, nodes = result.sizes["reference"], node_index(result)
-    covered = np.isfinite(signals).all(axis=(0, 1))
+    masks, nodes = result["varied_mask"].values, node_index(result)
+    observed, members = (result[f"{x}_varied_signal"].values for x in ("reference", "member"))
+    covered = np.all([np.isfinite(run).any(axis=0) for run in (*observed, *members)], axis=0)
     strongest = set(nodes) == set(
         np.argsort(-result["strength"].values, kind="stable")[: len(nodes)]
     )
@@ -92,19 +95,19 @@ def _other_deltas(result: xr.Dataset) -> Iterator[Variation]:
                 result["mask"].values[nodes], masks[regions].astype(float), ([1, 2], [1, 2])
             )
             chosen = np.unique(regions[overlap.argmax(axis=1)])
-        wwd = core.pairwise_wwd(signals[n_references:], signals[:n_references], strength)
-        yield (
-            "delta",
-            f"δ = {delta:.3f}",
-            np.mean(np.asarray(wwd), axis=1),
-            signals[..., chosen],
-            masks[chosen],
-        )
+        wwd = [np.asarray(_mean_wwd(member, observed, strength)) for member in members]
+        signals = _runs(result, "varied_signal", chosen)
+        yield "delta", f"δ = {delta:.3f}", np.array(wwd), signals, masks[chosen]
+
+
+@jax.jit
+def _mean_wwd(signals: Any, references: Any, strength: Any) -> jax.Array:
+    return jax.vmap(partial(core.wwd, signals, strength=strength))(references).mean()
 
 
 def _other_nodes(result: xr.Dataset) -> Iterator[Variation]:
     """Each node in turn gives way to the strongest other region, or is dropped if there is none."""
-    signals, nodes, labels = _runs(result, "signal"), node_index(result), result["region"].values
+    nodes, labels = node_index(result), result["region"].values
     ranked = np.argsort(-result["strength"].values, kind="stable")
     spare = ranked[~np.isin(ranked, nodes)][:1]
     for node in ranked[np.isin(ranked, nodes)][:_MOST_SWAPS]:
@@ -116,7 +119,7 @@ def _other_nodes(result: xr.Dataset) -> Iterator[Variation]:
             "nodes",
             label,
             result["wwd"].values,
-            signals[..., chosen],
+            _runs(result, "signal", chosen),
             result["mask"].values[chosen],
         )
 

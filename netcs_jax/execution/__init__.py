@@ -1,0 +1,1 @@
+"""Where each run's work is done, and how it is kept."""

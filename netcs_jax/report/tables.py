@@ -1,0 +1,106 @@
+"""A result's tables, for the page and as a workbook."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from netcs_jax.report import charts
+from netcs_jax.report.style import diagnostic_name
+
+_SHEETS = {
+    "estimates": ("target", "weighting", "statistic"),
+    "weights": ("target", "model"),
+    "distances": ("diagnostic", "model"),
+    "models": ("model",),
+    "members": ("member",),
+    "regions": ("region",),
+    "stations": ("station",),
+    "years": ("year",),
+}
+
+
+def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
+    """Write an xlsx workbook with a sheet for each kind of row: models, members, estimates, …
+
+    Names are stored as text, so that none is taken for a formula.
+    """
+    sheets = {}
+    for title, dims in _SHEETS.items():
+        held = [name for name, x in result.items() if set(x.dims) - {"method_name"} == set(dims)]
+        if held:
+            sheets[title] = result[held].to_dataframe().reset_index()
+    settings = {name: ", ".join(map(str, np.atleast_1d(x))) for name, x in result.attrs.items()}
+    sheets["settings"] = pd.DataFrame({"setting": list(settings), "value": list(settings.values())})
+    with pd.ExcelWriter(path, engine="openpyxl") as workbook:
+        for title, table in sheets.items():
+            table.to_excel(workbook, sheet_name=title, index=False)
+            for row in workbook.sheets[title].iter_rows():
+                for cell in (cell for cell in row if isinstance(cell.value, str)):
+                    cell.data_type, cell.quotePrefix = "s", True
+
+
+def model_table(result: xr.Dataset) -> dict[str, Any]:
+    if "distance" not in result and "wwd" not in result:
+        return {}
+    distance = charts.model_distances(result)
+    table: dict[str, Any] = {"Model": distance["model"].values}
+    if "member_model" in result:
+        table["Members"] = np.unique(result["member_model"], return_counts=True)[1]
+    else:
+        table["Members"] = result["model_members"].values
+    if "model_family" in result:
+        table["Family"] = result["model_family"].values
+    table |= {diagnostic_name(row["diagnostic"].item()): row.values for row in distance}
+    for target in result["target"].values if "weight" in result else ():
+        weights = result["weight"].sel(target=target).values
+        table[str(target)] = result["target_value"].sel(target=target).values
+        table[f"{target} weight"] = [f"{weight:.4f}" if weight else "–" for weight in weights]
+    return table
+
+
+def region_table(result: xr.Dataset) -> dict[str, Any]:
+    if "mask" not in result:
+        return {}
+    strength = result["strength"].values
+    table = {
+        "Region": result["region"].values,
+        "Cells": result["mask"].sum(("lat", "lon")).values,
+        "Links": (result["network_weight"] != 0).sum("other_region").values,
+        "Strength": strength,
+        "Share": [f"{share:.1%}" for share in strength / (strength.sum() or 1)],
+    }
+    if "homogeneity" in result:
+        table["Homogeneity"] = [f"{value:.2f}" for value in result["homogeneity"].values]
+    if "node" in result.dims:
+        ace = result["reference_ace"][0].reindex(node=result["region"].values).values
+        table["ACE"] = ["–" if np.isnan(value) else f"{value:.3f}" for value in ace]
+        table["Least cover"] = [f"{c:.0%}" for c in result["member_coverage"].min("member").values]
+    return table
+
+
+def input_table(result: xr.Dataset) -> dict[str, Any]:
+    if "member_source" not in result:
+        return {}
+    kinds = [kind for kind in ("reference", "member") if kind in result.dims]
+    return {
+        "Run": [name for kind in kinds for name in result[kind].values],
+        "Source": [source for kind in kinds for source in result[f"{kind}_source"].values],
+    }
+
+
+def ranking_table(result: xr.Dataset) -> dict[str, Any]:
+    if "model_f1" not in result:
+        return {}
+    ranked = result.sortby("model_f1", ascending=False)
+    table = {"Model": ranked["model"].values, "F1": ranked["model_f1"].values}
+    if "family" in ranked:
+        table["Family"] = ranked["family"].values
+    for name, dim in (("precipitation_skill", "area"), ("target_value", "target")):
+        for label in ranked[dim].values if name in ranked else ():
+            table[f"S, {label}" if dim == "area" else str(label)] = (
+                ranked[name].sel({dim: label}).values
+            )
+    return table
