@@ -15,6 +15,13 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 _SHARED = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
 hypothesis.settings.register_profile("quick", max_examples=15, derandomize=True, **_SHARED)
 hypothesis.settings.register_profile("deep", max_examples=200, derandomize=False, **_SHARED)
+# For planted faults, where any failing example will do.
+hypothesis.settings.register_profile(
+    "first",
+    hypothesis.settings.get_profile("quick"),
+    phases=["generate"],
+    report_multiple_bugs=False,
+)
 hypothesis.settings.load_profile("quick")
 
 
@@ -25,8 +32,8 @@ def compile_cache(tmp_path_factory):
     folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled"
     os.environ["NETCS_CACHE"] = str(folder.with_name("cache"))
     settings = {
-        "jax_compilation_cache_dir": str(folder),
-        "jax_persistent_cache_min_compile_time_secs": 0.1,
+        "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR", str(folder)),
+        "jax_persistent_cache_min_compile_time_secs": 0.0,
     }
     for name, value in settings.items():
         jax.config.update(name, value)

@@ -17,19 +17,21 @@ if TYPE_CHECKING:
     from netcs_jax.data.inventory import Inventory, inspect
     from netcs_jax.data.results import open_result, save_result
     from netcs_jax.interop import from_tigramite, to_tigramite
-    from netcs_jax.studies.adjustment.benchmark import score_adjustment
     from netcs_jax.studies.adjustment.samples import Sample
     from netcs_jax.studies.adjustment.unet import open_unet, save_unet
     from netcs_jax.studies.adjustment.winds import streamfunction
     from netcs_jax.studies.adjustment.workflow import adjust
     from netcs_jax.studies.constraint import constrain, score
+    from netcs_jax.studies.development.adjustment import score_adjustment
+    from netcs_jax.studies.development.discovery import score_discovery
+    from netcs_jax.studies.development.regions import score_regions
+    from netcs_jax.studies.development.weighting import score_weighting
     from netcs_jax.studies.diagnostics.fields import field_distances, map_distances
     from netcs_jax.studies.evaluation import evaluate
     from netcs_jax.studies.families import fingerprints
     from netcs_jax.studies.precipitation import precipitation_change, precipitation_skill
     from netcs_jax.studies.preparation import anomalies, regrid
     from netcs_jax.studies.regions import find_regions
-    from netcs_jax.studies.weighting.benchmark import score_weighting
     from netcs_jax.studies.weighting.workflow import weigh
 
 __all__ = [
@@ -62,6 +64,8 @@ __all__ = [
     "save_unet",
     "score",
     "score_adjustment",
+    "score_discovery",
+    "score_regions",
     "score_weighting",
     "streamfunction",
     "synthetic",
@@ -71,36 +75,38 @@ __all__ = [
 
 # Loaded on first use, so that the core needs no xarray and the command line starts at once.
 _HOMES = {
-    "adjust": "studies.adjustment.workflow",
-    "score_adjustment": "studies.adjustment.benchmark",
-    "streamfunction": "studies.adjustment.winds",
-    "save_unet": "studies.adjustment.unet",
-    "open_unet": "studies.adjustment.unet",
-    "Sample": "studies.adjustment.samples",
     "Ensemble": "data.ensemble",
+    "Inventory": "data.inventory",
+    "Sample": "studies.adjustment.samples",
+    "adjust": "studies.adjustment.workflow",
     "anomalies": "studies.preparation",
     "constrain": "studies.constraint",
     "evaluate": "studies.evaluation",
+    "field_distances": "studies.diagnostics.fields",
     "find_regions": "studies.regions",
     "fingerprints": "studies.families",
     "from_tigramite": "interop",
+    "inspect": "data.inventory",
+    "map_distances": "studies.diagnostics.fields",
     "nearest_neighbours": "data.grid",
     "open_ensemble": "data.ensemble",
     "open_field": "data.ensemble",
+    "open_members": "data.features",
     "open_result": "data.results",
+    "open_unet": "studies.adjustment.unet",
     "precipitation_change": "studies.precipitation",
     "precipitation_skill": "studies.precipitation",
+    "regrid": "studies.preparation",
     "save_result": "data.results",
+    "save_unet": "studies.adjustment.unet",
     "score": "studies.constraint",
+    "score_adjustment": "studies.development.adjustment",
+    "score_discovery": "studies.development.discovery",
+    "score_regions": "studies.development.regions",
+    "score_weighting": "studies.development.weighting",
+    "streamfunction": "studies.adjustment.winds",
     "to_tigramite": "interop",
     "weigh": "studies.weighting.workflow",
-    "score_weighting": "studies.weighting.benchmark",
-    "field_distances": "studies.diagnostics.fields",
-    "map_distances": "studies.diagnostics.fields",
-    "open_members": "data.features",
-    "inspect": "data.inventory",
-    "Inventory": "data.inventory",
-    "regrid": "studies.preparation",
 }
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from verification.faults import FAULTS
+
 ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "core": set(),
@@ -82,3 +84,8 @@ def test_the_examples_in_the_manual_run(tmp_path):
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert "ECS from" in run_python("\n".join(examples), tmp_path)
+
+
+def test_every_planted_fault_still_has_its_place():
+    for name, fault in FAULTS.items():
+        assert (ROOT / "netcs_jax" / fault.file).read_text("utf-8").count(fault.right) == 1, name

@@ -193,6 +193,17 @@ def test_regions_that_a_member_lacks_can_be_dropped(world, constrain, constraine
     assert_allclose(result.member_signal[0], constrained.member_signal[0, :, :3], atol=1e-9)
 
 
+def test_a_lake_that_one_model_lacks_is_left_out_for_all(world, constrain, member):
+    lake = (world.mask.lat == 57) & world.mask.lon.isin([300, 306])
+    regions = xr.concat([world.mask, lake.expand_dims(region=[4])], "region")
+    find = partial(constrain, references=world.reference(), regions=regions, nodes=4)
+    other = world.member("Pseudo-02")
+    found = find([member.where(~lake), other])
+    assert "left out for all: 4 near latitude 57" in found.notes
+    xr.testing.assert_allclose(found, find([member.where(~lake), other], drop_regions=[4]))
+    xr.testing.assert_allclose(found, ncs.score(member.where(~lake), find([other])))
+
+
 def test_inputs_that_only_seem_to_fit_are_refused(world, constrain, constrained, member, tmp_path):
     reference = world.reference()
     with pytest.raises(ncs.InputError, match="holds tas, but the result is of tos"):

@@ -5,8 +5,9 @@ import pytest
 import xarray as xr
 
 import netcs_jax as ncs
-from netcs_jax.studies.adjustment.benchmark import true_trend
+from netcs_jax.studies.development.adjustment import true_trend
 from netcs_jax.synthetic import Complications, nudged_pair
+from verification.claims import assert_allclose, assert_that
 
 SMALL = {"years": (1994, 2023), "resolution": 10}
 METHODS = ["ridge", "memory", "analogues", "dea", "unet"]
@@ -17,20 +18,23 @@ def scores(method, complications):
     return table.sel(protocol="circulation").isel(seed=0)
 
 
+@pytest.mark.truth
 def test_without_complications_ridge_recovers_the_truth():
     found = scores("ridge", Complications.only())
-    assert found.r2 > 0.99
-    assert found.slope.item() == pytest.approx(1, abs=0.03)
+    assert_that(found.r2, ">", 0.99)
+    assert_allclose(found.slope.item(), 1, 0, 0.03, equal_nan=False)
 
 
+@pytest.mark.truth
 @pytest.mark.slow
 def test_with_them_ridge_underestimates_trends_and_memory_does_better():
     ridge, memory = scores(["ridge", "memory"], Complications()).to_dataframe().itertuples()
-    assert ridge.slope < 0.8
-    assert abs(memory.slope - 1) < abs(ridge.slope - 1) / 2
-    assert 1 - memory.r2 < (1 - ridge.r2) / 2
+    assert_that(ridge.slope, "<", 0.8)
+    assert_that(abs(memory.slope - 1), "<", abs(ridge.slope - 1) / 2)
+    assert_that(1 - memory.r2, "<", (1 - ridge.r2) / 2)
 
 
+@pytest.mark.truth
 def test_heights_that_warm_are_not_taken_for_circulation():
     earlier, pair = (
         nudged_pair(0, run, complications=Complications.only("height_warming"), warming=1, **SMALL)
@@ -47,24 +51,27 @@ def test_heights_that_warm_are_not_taken_for_circulation():
         return np.abs(result.dynamic_area_trend - truth), within
 
     bias, within = excess(method=METHODS, epochs=2)
-    assert (bias < 0.02).all()
-    assert (within > 0.85).all()
+    assert_that(bias, "<", 0.02)
+    assert_that(within, ">", 0.85)
     bias, within = excess(circulation_kind="other")
-    assert bias > 0.2
-    assert within < 0.5
+    assert_that(bias, ">", 0.2)
+    assert_that(within, "<", 0.5)
 
 
+@pytest.mark.published
 def test_ridge_and_memory_on_iberian_winters(data):
     files = (data / f"circulation/iberia_djf_daily/NCEP_Iberia_{x}.nc" for x in ("tas", "psl"))
     inputs = *files, data / "circulation/gistemp_annual.csv"
     result = ncs.adjust(*inputs, method=["ridge", "memory"])
     assert (result.season, result.sizes["year"]) == ("DJF", 20)
     ridge, memory = result.r2.median(["lat", "lon"])
-    assert memory > ridge >= 0.62
+    assert_that(memory, ">", ridge)
+    assert_that(ridge, "≥", 0.62)
     with pytest.raises(ncs.InputError, match=r"too small for DEA.*ridge"):
         ncs.adjust(*inputs, method="dea")
 
 
+@pytest.mark.published
 def test_the_alpine_fill_value_never_enters_a_fit(data):
     stations, heights, gmst = (
         data / "circulation" / name
@@ -82,6 +89,6 @@ def test_the_alpine_fill_value_never_enters_a_fit(data):
         ncs.adjust(few, source, gmst, **options) for source in (heights, raw.where(raw != -32767))
     )
     xr.testing.assert_allclose(result, masked)
-    assert result.r2.median() > 0.3
-    assert np.abs(result.dynamic).max() < 25
+    assert_that(result.r2.median(), ">", 0.3)
+    assert_that(np.abs(result.dynamic).max(), "<", 25)
     assert "per K of smoothed GMST" in result.height_warming

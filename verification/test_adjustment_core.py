@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
 
 from netcs_jax import core
+from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.strategies import seeds
 from verification.test_transforms import assert_each_member, assert_slope
 
@@ -56,6 +56,7 @@ def window_of(flow, target):
     return stats.zscore(flow[:, inside])
 
 
+@pytest.mark.program
 @given(seeds, st.floats(1e-3, 1e4))
 def test_ridge_equals_scikit_learn_with_gaps_and_free_columns(seed, penalty):
     x, y, gmst = weather(seed)
@@ -69,6 +70,7 @@ def test_ridge_equals_scikit_learn_with_gaps_and_free_columns(seed, penalty):
         assert_allclose(fit.fitted[:, target], x @ beta + free @ gamma, 0, 1e-8)
 
 
+@pytest.mark.program
 def test_plain_ridge_past_one_block_of_the_factorisation():
     x = np.random.default_rng(0).normal(size=(150, 201))
     expected = Ridge(2.0, fit_intercept=False).fit(x[:, 1:], x[:, 0]).coef_
@@ -81,6 +83,7 @@ def test_plain_ridge_past_one_block_of_the_factorisation():
 tuned_ridge = partial(core.windowed_ridge, windows=WINDOWS, folds=FOLDS, score=True)
 
 
+@pytest.mark.program
 @given(seeds, st.integers(0, 59))
 def test_windowed_ridge_equals_a_cross_validated_scikit_learn_loop(seed, target):
     flow, temperature, gmst = weather(seed)
@@ -105,7 +108,7 @@ def test_windowed_ridge_equals_a_cross_validated_scikit_learn_loop(seed, target)
     assert fit.penalty[target] == penalty
     beta, gamma = scikit_ridge(x, y, free, penalty)
     assert_allclose(fit.dynamic(flow - flow.mean(axis=0))[:, target], x @ beta, 0, 1e-8)
-    assert fit.warming[target] == pytest.approx(gamma[1], abs=1e-8)
+    assert_allclose(fit.warming[target], gamma[1], 0, 1e-8, equal_nan=False)
     inner = predicted([2], best([1, 3], [2]))
     assert_allclose(fit.left_out[YEAR % 5 == 2, target], inner[YEAR % 5 == 2], 0, 1e-8)
 
@@ -115,6 +118,7 @@ PATCH = core.windows(LAT, LON, TARGET_LAT, TARGET_LON, degrees=720, patch=10)
 tuned_memory = partial(core.memory_ridge, windows=PATCH, folds=FOLDS, n_modes=4, score=True)
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize(
     "method", [partial(tuned_ridge, penalty=PENALTIES), tuned_dea, tuned_memory]
 )
@@ -124,9 +128,10 @@ def test_left_out_predictions_never_saw_their_folds_temperature(method):
     spoiled = np.where(fold[:, None], 30 * weather(2)[1], temperature)
     clean, other = (method(flow, values, gmst).left_out for values in (temperature, spoiled))
     assert_allclose(clean[fold], other[fold], 0, 1e-6, equal_nan=False)
-    assert np.abs(clean - other)[~fold].mean() > 1
+    assert_that(np.abs(clean - other)[~fold].mean(), ">", 1)
 
 
+@pytest.mark.program
 @given(seeds)
 def test_dea_equals_scikit_learn_and_ignores_any_shift_along_b(seed):
     flow, temperature, gmst = weather(seed)
@@ -163,6 +168,7 @@ def by_dea(flow, temperature, gmst, penalty):
     return core.dea(flow, temperature, gmst, n_modes=20, penalty=penalty).dynamic(temperature)
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize("method", [by_ridge, by_windows, by_dea])
 def test_gradients_match_finite_differences_and_vmap_equals_a_loop(method):
     point, unpack = ravel_pytree((*weather(3), np.float64(20)))
@@ -173,12 +179,13 @@ def test_gradients_match_finite_differences_and_vmap_equals_a_loop(method):
     gradient = assert_slope(size, point, direction)
     step = np.eye(1, len(point), len(point) - 1)[0] * 1e-4
     by_penalty = (size(point + step) - size(point - step)) / 2e-4
-    assert gradient[-1] == pytest.approx(float(by_penalty), rel=1e-4)
+    assert_allclose(gradient[-1], float(by_penalty), 1e-4, 1e-12, equal_nan=False)
     assert not gradient[7 * 60 : 8 * 60].any()
     members = jnp.stack([point, point + 0.1 * direction])
     assert_each_member(jax.vmap(dynamic)(members), map(dynamic, members))
 
 
+@pytest.mark.invariant
 def test_float32_is_near_float64():
     flow, temperature, gmst = weather(3)
     exact = by_windows(flow, temperature, gmst, 20.0)
@@ -191,6 +198,7 @@ def test_float32_is_near_float64():
 OTHER_YEARS = ~np.eye(40, dtype=bool)
 
 
+@pytest.mark.invariant
 @given(seeds, st.integers(0, 39))
 def test_analogues_never_use_their_own_year(seed, year):
     flow, temperature, _ = (values[:40] for values in weather(seed))
@@ -198,9 +206,10 @@ def test_analogues_never_use_their_own_year(seed, year):
     spoiled = temperature + 1000 * ~OTHER_YEARS[year, :, None]
     clean, other = find(temperature).dynamic, find(spoiled).dynamic
     assert_allclose(clean[year], other[year], 0, 1e-8, equal_nan=False)
-    assert np.abs(clean - other).max() > 10
+    assert_that(np.abs(clean - other).max(), ">", 10)
 
 
+@pytest.mark.program
 def test_analogues_equal_a_pseudoinverse_when_all_the_nearest_are_drawn():
     flow, temperature, _ = weather(0)
     flow, library, warmth = flow[:3] - 100, flow[30:] - 100, temperature[30:]
@@ -214,6 +223,7 @@ def test_analogues_equal_a_pseudoinverse_when_all_the_nearest_are_drawn():
         )
 
 
+@pytest.mark.program
 @pytest.mark.parametrize("grid", ["regular", "gaussian"])
 def test_the_streamfunction_matches_windspharm(data, grid):
     u, v, psi = (
@@ -223,17 +233,19 @@ def test_the_streamfunction_matches_windspharm(data, grid):
     gaussian = np.rad2deg(np.arcsin(np.polynomial.legendre.leggauss(len(u))[0]))[::-1]
     lat = np.linspace(90, -90, len(u)) if grid == "regular" else gaussian
     found = core.streamfunction(u, v, core.harmonics(lat, u.shape[1]))
-    assert np.abs(found - psi.astype(float)).max() < 0.001 * np.ptp(psi)
+    assert_that(np.abs(found - psi.astype(float)).max(), "<", 0.001 * np.ptp(psi))
 
 
+@pytest.mark.truth
 def test_the_normal_follows_a_warming_that_differs_by_season():
     day, warming = np.arange(365 * 12), np.linspace(0, 1, 12).repeat(365) ** 2
     angle = 2 * np.pi * day / 365
     normal = 10 * np.cos(angle) + warming * (2 + np.sin(angle))
     noisy = normal + np.random.default_rng(0).normal(0, 0.5, len(day))
-    assert np.abs(core.nonstationary_normal(noisy, warming) - normal).max() < 0.25
+    assert_that(np.abs(core.nonstationary_normal(noisy, warming) - normal).max(), "<", 0.25)
 
 
+@pytest.mark.program
 @given(seeds)
 def test_trends_and_their_scores_equal_scipy(seed):
     estimate, truth = np.random.default_rng(seed).normal(size=(2, 30)).cumsum(axis=0)
@@ -247,6 +259,7 @@ def test_trends_and_their_scores_equal_scipy(seed):
     assert_allclose([scores.sign, scores.correlation, scores.r2, scores.slope], expected)
 
 
+@pytest.mark.invariant
 def test_a_season_with_too_many_gaps_has_no_mean():
     series = np.where(np.isin(np.arange(200), [0, 1, 20, 21, 22]), np.nan, YEAR)
     assert_array_equal(core.seasonal_means(series, YEAR, n_seasons=10), [0, np.nan, *range(2, 10)])

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from tigramite.data_processing import DataFrame
 from tigramite.independence_tests.parcorr import ParCorr
@@ -17,6 +16,7 @@ from tigramite.pcmci import PCMCI
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.strategies import STEPS, TAU_MAX, seeds, var_series
 
 LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -53,18 +53,21 @@ def assert_same_effects(series, links):
     close(ours.amce, peer.get_all_amce())
 
 
+@pytest.mark.program
 @given(var_series(), st.sampled_from([0.01, 0.05, 0.2, 0.6]), st.sampled_from([0.01, 0.05, 0.3]))
 def test_pcmci_on_drawn_processes(series, pc_alpha, alpha):
     options = {"tau_max": TAU_MAX, "pc_alpha": pc_alpha, "alpha": alpha}
     assert_same_graph(core.pcmci(series, **options), series, **options)
 
 
+@pytest.mark.program
 @given(var_series())
 def test_pcmci_from_a_later_lag(series):
     options = {"tau_min": 2, "tau_max": TAU_MAX}
     assert_same_graph(core.pcmci(series, max_parents=10, **options), series, **options)
 
 
+@pytest.mark.program
 @given(var_series(), seeds)
 def test_pcmci_with_seasons_gaps_joins_and_aic(series, seed):
     random, step = np.random.default_rng(seed), np.arange(STEPS)
@@ -79,21 +82,24 @@ def test_pcmci_with_seasons_gaps_joins_and_aic(series, seed):
     assert_same_graph(graph, series, counted, **options)
 
 
+@pytest.mark.program
 @pytest.mark.slow
 def test_an_eager_call_finds_room_for_many_parents():
     series = synthetic.stable_var(5, 3).simulate(STEPS)
     options = {"tau_max": 6, "pc_alpha": 0.999}
     graph = core.pcmci(series, **options)
-    assert graph.parents.sum((0, 2)).max() > 24
+    assert_that(graph.parents.sum((0, 2)).max(), ">", 24)
     assert_same_graph(graph, series, **options)
 
 
+@pytest.mark.program
 @given(var_series(), seeds)
 def test_effects_on_drawn_graphs(series, seed):
     links = np.random.default_rng(seed).random((5, 5, TAU_MAX + 1)) < 0.25
     assert_same_effects(series, links)
 
 
+@pytest.mark.invariant
 @given(var_series())
 def test_float32_differs_only_at_the_threshold(series):
     series = series.astype(np.float32)
@@ -103,9 +109,10 @@ def test_float32_differs_only_at_the_threshold(series):
     assert single.ok
     assert single.val_matrix.dtype == np.float32
     assert_allclose(single.val_matrix, exact.val_matrix, atol=2e-4)
-    assert np.all(np.abs(exact.p_matrix[single.links != exact.links] - 0.05) < 1e-3)
+    assert_that(np.abs(exact.p_matrix[single.links != exact.links] - 0.05), "<", 0.001)
 
 
+@pytest.mark.program
 @pytest.mark.parametrize("n_nodes", [9, 20])
 @pytest.mark.slow
 def test_real_region_signals(data, n_nodes):
@@ -113,13 +120,14 @@ def test_real_region_signals(data, n_nodes):
         data / "sst/ersst_v3b_2deg_1960-2016.nc", detrend=True, period=(1975, 2014)
     )
     regions = ncs.find_regions(field)
-    assert float(regions.delta) == pytest.approx(0.40, abs=0.02)
+    assert_allclose(float(regions.delta), 0.4, 0, 0.02, equal_nan=False)
     series = regions.signal.values[:, :n_nodes]
     graph = core.pcmci(series, tau_max=3)
     assert_same_graph(graph, series, tau_max=3)
     assert_same_effects(series, np.asarray(graph.links))
 
 
+@pytest.mark.program
 @pytest.mark.slow
 def test_a_wide_search_that_narrows_to_few_candidates():
     series = synthetic.stable_var(14, 3).simulate(400)
@@ -127,6 +135,7 @@ def test_a_wide_search_that_narrows_to_few_candidates():
     assert_same_graph(core.pcmci(series, **options), series, **options)
 
 
+@pytest.mark.program
 @pytest.mark.slow
 def test_real_daily_pressure_with_a_season_pooled_runs_and_aic(data):
     field = ncs.anomalies(
@@ -143,6 +152,7 @@ def test_real_daily_pressure_with_a_season_pooled_runs_and_aic(data):
     assert_same_graph(graph, series, keep & ~np.isin(step - 608, range(10)), **options)
 
 
+@pytest.mark.program
 @given(var_series())
 def test_false_discovery_control(series):
     graph = core.pcmci(series, tau_max=TAU_MAX, fdr=True, max_parents=15)
@@ -163,6 +173,7 @@ def contemporaneous_series(seed, density):
     return random.permutation(lagged @ np.linalg.inv(np.eye(7) - mixing), axis=1)
 
 
+@pytest.mark.program
 @given(seeds, st.sampled_from([0.01, 0.05, 0.2]), st.floats(0.1, 0.4))
 def test_pcmci_plus(seed, pc_alpha, density):
     series = contemporaneous_series(seed, density)
@@ -174,6 +185,7 @@ def test_pcmci_plus(seed, pc_alpha, density):
     assert_array_equal(ncs.to_tigramite(ncs.from_tigramite(theirs))["graph"], theirs["graph"])
 
 
+@pytest.mark.invariant
 @pytest.mark.slow
 def test_pcmci_plus_under_vmap_and_with_too_little_room():
     members = np.stack([contemporaneous_series(0, density) for density in (0.0, 0.9)])
@@ -184,6 +196,7 @@ def test_pcmci_plus_under_vmap_and_with_too_little_room():
     assert np.isnan(graphs.val_matrix[1]).all()
 
 
+@pytest.mark.program
 @pytest.mark.filterwarnings("ignore")
 def test_tigramite_plots_a_converted_graph():
     mpl.use("agg")
@@ -191,4 +204,4 @@ def test_tigramite_plots_a_converted_graph():
 
     converted = ncs.to_tigramite(core.pcmci(synthetic.stable_var(5, 3).simulate(STEPS), tau_max=3))
     _, ax = plotting.plot_graph(converted["graph"], converted["val_matrix"])
-    assert len(ax.patches) + len(ax.collections) + len(ax.artists) > 5
+    assert_that(len(ax.patches) + len(ax.collections) + len(ax.artists), ">", 5)

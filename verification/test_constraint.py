@@ -6,11 +6,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from scipy import stats
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from verification.claims import assert_allclose, assert_that
 from verification.real_ensemble import unpacked
 from verification.test_skill import assert_no_skill
 
@@ -27,6 +27,7 @@ def laid_out(field, layout):
     return field.transpose(*(field.dims[axis] for axis in axes))
 
 
+@pytest.mark.invariant
 @given(st.permutations(range(16)), st.permutations(range(8)), layouts, layouts)
 def test_order_and_layout_do_not_matter(world, constrained, members, rows, observed, modelled):
     fields = world.members()
@@ -39,6 +40,7 @@ def test_order_and_layout_do_not_matter(world, constrained, members, rows, obser
     xr.testing.assert_allclose(result, constrained, rtol=1e-9, atol=1e-10)
 
 
+@pytest.mark.truth
 def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
     found, true = [], []
     for seed in range(40):
@@ -46,10 +48,11 @@ def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
         found.append(core.pcmci(process.simulate(1000, seed), tau_max=3, max_parents=11).links)
         true.append(process.links)
     found, true = np.array(found)[..., 1:], np.array(true)[..., 1:]
-    assert found[true].mean() > 0.99
-    assert found[~true].mean() == pytest.approx(0.05, abs=0.015)
+    assert_that(found[true].mean(), ">", 0.99)
+    assert_allclose(found[~true].mean(), 0.05, 0, 0.015, equal_nan=False)
 
 
+@pytest.mark.truth
 @pytest.mark.parametrize("tie", [0.0, 1.0])
 @pytest.mark.slow
 def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
@@ -64,8 +67,8 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
         gap = np.abs(world.traits - world.world_trait)
         ranks.append([stats.spearmanr(gap, row).statistic for row in result.distance.values])
     wwd, d_ace = np.transpose(ranks)
-    assert wwd.min() > 0.9
-    assert stats.ttest_1samp(d_ace, 0, alternative="greater").pvalue < 0.05
+    assert_that(wwd.min(), ">", 0.9)
+    assert_that(stats.ttest_1samp(d_ace, 0, alternative="greater").pvalue, "<", 0.05)
     assert (stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.01) == bool(tie)
 
 
@@ -76,10 +79,11 @@ def real(data):
     return ncs.constrain(members, reference, table, weighting="learned", resamples=0)
 
 
+@pytest.mark.published
 def test_learned_weights_predict_real_ecs_and_nothing_once_it_is_shuffled(real):
     ecs = real.sel(target="ECS")
-    assert ecs.skill >= 0.15
-    assert ecs.coverage >= 0.7
+    assert_that(ecs.skill, "≥", 0.15)
+    assert_that(ecs.coverage, "≥", 0.7)
     values, random = ecs.target_value.to_series().dropna(), np.random.default_rng(0)
     shuffled = pd.DataFrame(
         {f"shuffle{n}": random.permutation(values) for n in range(20)}, values.index
@@ -89,11 +93,12 @@ def test_learned_weights_predict_real_ecs_and_nothing_once_it_is_shuffled(real):
         assert_no_skill(scores.skill.values[rule], scores.skill_low.values[rule])
 
 
+@pytest.mark.published
 def test_real_ensemble_agrees_with_the_published_distances(data, real):
     published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()
     ours = real.distance.sel(diagnostic="wwd").to_series()
     assert len(ours.index.intersection(published.index)) == 18
-    assert ours.corr(published) >= 0.9
+    assert_that(ours.corr(published), "≥", 0.9)
     equal = real.estimate.sel(target="ECS", weighting="equal")
     assert_allclose(
         equal.sel(statistic=["median", "likely_low", "likely_high"]), [3.21, 2.58, 4.77], atol=0.01

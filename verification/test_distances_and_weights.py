@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, special, stats
 from sklearn.metrics import normalized_mutual_info_score
 
@@ -17,6 +16,7 @@ import netcs_jax as ncs
 from netcs_jax import core
 from netcs_jax.cli.commands import main
 from netcs_jax.core.dependence.student import correlation_p_value, critical_correlation
+from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.strategies import seeds
 
 MODELS = 12
@@ -30,6 +30,7 @@ def gappy(length):
     )
 
 
+@pytest.mark.program
 @pytest.mark.parametrize(("x64", "tolerance"), [(True, 1e-11), (False, 1e-4)])
 def test_p_values_equal_the_incomplete_beta_function(x64, tolerance):
     r, df = np.meshgrid(np.geomspace(1e-6, 0.99, 200), [1.0, 2, 3, 10, 30, 480, 1e4, 1e6])
@@ -41,6 +42,7 @@ def test_p_values_equal_the_incomplete_beta_function(x64, tolerance):
     assert_allclose(special.betaincc(0.5, df[:, 0] / 2, critical**2), 0.05, rtol=10 * tolerance)
 
 
+@pytest.mark.program
 def test_anomalies_equal_monthly_means_then_a_line():
     series = np.random.default_rng(0).standard_normal((120, 3)).cumsum(axis=0)
     years = series.reshape(10, 12, 3)
@@ -48,21 +50,26 @@ def test_anomalies_equal_monthly_means_then_a_line():
     assert_allclose(core.anomalies(series, detrend=True), expected, atol=1e-12)
 
 
+@pytest.mark.program
 @given(gappy(12), gappy(31))
 def test_wasserstein_equals_scipy_for_unequal_samples_with_gaps(a, b):
     expected = stats.wasserstein_distance(a[np.isfinite(a)], b[np.isfinite(b)])
-    assert core.wasserstein(a, b) == pytest.approx(expected, abs=1e-11)
-    assert core.wasserstein(b, a) == pytest.approx(expected, abs=1e-11)
+    assert_allclose(core.wasserstein(a, b), expected, 0, 1e-11, equal_nan=False)
+    assert_allclose(core.wasserstein(b, a), expected, 0, 1e-11, equal_nan=False)
 
 
+@pytest.mark.invariant
 def test_wwd_weighs_regions_by_strength():
     reference = np.random.default_rng(0).standard_normal((40, 3))
     shifted = reference + np.array([1.0, 2, np.nan])
-    assert core.wwd(shifted, reference, np.array([3.0, 1, 0])) == pytest.approx(1.25)
+    assert_allclose(
+        core.wwd(shifted, reference, np.array([3.0, 1, 0])), 1.25, 1e-6, 1e-12, equal_nan=False
+    )
     assert np.isnan(core.wwd(shifted, reference, np.array([3.0, 1, 1])))
     assert np.isnan(core.wwd(reference, reference, np.zeros(3)))
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_d_ace_divides_by_the_mean_over_all_shuffles(seed):
     random = np.random.default_rng(seed)
@@ -71,18 +78,26 @@ def test_d_ace_divides_by_the_mean_over_all_shuffles(seed):
     ace = random.random((2, 3))
     a, b = (mask * ace[:, :, None]).max(axis=1)[:, valid]
     shuffled = np.mean([np.abs(a - order).sum() for order in permutations(b)])
-    assert core.d_ace(*ace, mask, valid=valid) == pytest.approx(np.abs(a - b).sum() / shuffled)
+    assert_allclose(
+        core.d_ace(*ace, mask, valid=valid),
+        np.abs(a - b).sum() / shuffled,
+        1e-6,
+        1e-12,
+        equal_nan=False,
+    )
 
 
+@pytest.mark.program
 @given(seeds)
 def test_d_nmi_equals_scikit_learn(seed):
     random = np.random.default_rng(seed)
     masks, valid = random.random((2, 4, 60)) < 0.3, random.random(60) < 0.8
     labels = np.where(masks.any(axis=1), masks.argmax(axis=1), -1)[:, valid]
     expected = 1 - normalized_mutual_info_score(*labels)
-    assert core.d_nmi(*masks, valid=valid) == pytest.approx(expected)
+    assert_allclose(core.d_nmi(*masks, valid=valid), expected, 1e-6, 1e-12, equal_nan=False)
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_distances_vanish_for_identical_input(seed):
     random = np.random.default_rng(seed)
@@ -94,9 +109,10 @@ def test_distances_vanish_for_identical_input(seed):
     valid = np.ones(7, bool)
     assert core.wwd(signals, random.permutation(signals), ace) == 0
     assert core.d_ace(ace, ace, mask, valid=valid) == 0
-    assert core.d_nmi(mask, mask, valid=valid) == pytest.approx(0, abs=1e-12)
+    assert_allclose(core.d_nmi(mask, mask, valid=valid), 0, 0, 1e-12, equal_nan=False)
 
 
+@pytest.mark.invariant
 def test_quantiles_by_hand():
     q = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
     assert_allclose(core.weighted_quantile(np.arange(1, 6), np.ones(5), q), [1, 1.75, 3, 4.25, 5])
@@ -106,27 +122,30 @@ def test_quantiles_by_hand():
     assert np.isnan(core.weighted_quantile(values, weights - 1, q)).all()
 
 
+@pytest.mark.invariant
 @given(targets, distances, st.permutations(range(MODELS)))
 def test_quantiles_rise_and_ignore_row_order(values, weights, order):
     q = np.linspace(0, 1, 21)
     quantiles = core.weighted_quantile(values, weights, q)
-    assert np.all(np.diff(quantiles) >= 0)
+    assert_that(np.diff(quantiles), "≥", 0)
     assert_allclose(core.weighted_quantile(values[order], weights[order], q), quantiles)
     assert_allclose(
         core.weighted_quantile(values, np.ones(MODELS), q), np.quantile(values, q, method="hazen")
     )
 
 
+@pytest.mark.invariant
 @given(distances, targets, st.sets(st.integers(0, MODELS - 1), max_size=4))
 def test_weights_sum_to_one_and_fall_with_distance(distance, target, lacking):
     target[list(lacking)] = np.nan
     weights = np.asarray(core.netcs_weights(distance[None], target).weights)
     known = np.isfinite(target)
-    assert weights.sum() == pytest.approx(1)
+    assert_allclose(weights.sum(), 1, 1e-6, 1e-12, equal_nan=False)
     assert_array_equal(weights > 0, known)
-    assert np.all(np.diff(weights[known][np.argsort(distance[known])]) <= 0)
+    assert_that(np.diff(weights[known][np.argsort(distance[known])]), "≤", 0)
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_calibration_takes_the_first_width_that_covers_in_either_precision(seed):
     random = np.random.default_rng(seed)
@@ -149,9 +168,12 @@ def test_calibration_takes_the_first_width_that_covers_in_either_precision(seed)
     assert np.isinf(sigma) or covers(sigma)
     assert not any(map(covers, {*narrower[::15], *narrower[-1:]}))
     with jax.enable_x64(False):
-        assert float(core.calibrate_sigma(distance, target)) == pytest.approx(sigma, rel=1e-6)
+        assert_allclose(
+            float(core.calibrate_sigma(distance, target)), sigma, 1e-6, 1e-12, equal_nan=False
+        )
 
 
+@pytest.mark.published
 @pytest.mark.parametrize(
     ("options", "weighting", "expected", "sigma"),
     [

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.metrics import adjusted_rand_score
@@ -16,6 +15,7 @@ from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.real_ensemble import unpacked
 from verification.strategies import seeds
 
@@ -24,6 +24,7 @@ def smooth(seed, steps, cells=60):
     return ndimage.gaussian_filter1d(np.random.default_rng(seed).standard_normal((steps, cells)), 3)
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize("steps", [40, 200])
 @given(seeds)
 def test_varimax_keeps_the_subspace_of_the_svd(steps, seed):
@@ -40,12 +41,13 @@ def test_varimax_keeps_the_subspace_of_the_svd(steps, seed):
 
     loadings = np.asarray(rotated.loadings)
     assert_allclose(loadings.T @ loadings, np.eye(6), atol=1e-10)
-    assert rotated.variance.sum() == pytest.approx(modes.variance.sum())
+    assert_allclose(rotated.variance.sum(), modes.variance.sum(), 1e-6, 1e-12, equal_nan=False)
     assert_allclose(rotated.variance, np.nanvar(core.project(field, loadings), axis=0, ddof=1))
-    assert np.all(np.diff(rotated.variance) <= 0)
+    assert_that(np.diff(rotated.variance), "≤", 0)
     assert_array_equal(loadings.max(axis=0), np.abs(loadings).max(axis=0))
 
 
+@pytest.mark.program
 def test_varimax_equals_statsmodels():
     modes = core.pca(smooth(0, 200), 6)
     ours = np.asarray(core.varimax(modes, tolerance=1e-15).loadings)
@@ -54,6 +56,7 @@ def test_varimax_equals_statsmodels():
     assert_allclose(theirs @ match, ours, atol=1e-5)
 
 
+@pytest.mark.invariant
 def test_components_past_the_rank_are_empty_and_vmap_equals_a_loop():
     fields = np.stack([smooth(0, 200), smooth(1, 200)[:, :4] @ smooth(2, 4)])
     batched = jax.jit(jax.vmap(lambda field: core.varimax(core.pca(field, 6))))(fields)
@@ -69,6 +72,7 @@ def test_components_past_the_rank_are_empty_and_vmap_equals_a_loop():
     )
 
 
+@pytest.mark.invariant
 def test_projection_does_not_count_missing_cells_as_zero():
     loadings, series = np.asarray(core.pca(smooth(0, 200), 6).loadings), smooth(1, 200)[:, ::10]
     field = series @ loadings.T
@@ -86,6 +90,7 @@ def graph(lags, negative=()):
     )
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize(
     ("reference", "candidate", "negative", "counts", "symmetric"),
     [
@@ -104,25 +109,32 @@ def test_f1_cases(reference, candidate, negative, counts, symmetric):
     score = core.f1_score(*pair)
     assert (score.true_positives, score.false_positives, score.false_negatives) == counts
     expected = 2 * counts[0] / (counts[0] + sum(counts)) if any(counts) else 1
-    assert (score.f1, core.d_f1(*pair)) == pytest.approx((expected, 1 - expected))
-    assert core.f1_score(*pair, rule="symmetric").f1 == pytest.approx(symmetric)
+    assert_allclose(
+        (score.f1, core.d_f1(*pair)), (expected, 1 - expected), 1e-6, 1e-12, equal_nan=False
+    )
+    assert_allclose(
+        core.f1_score(*pair, rule="symmetric").f1, symmetric, 1e-6, 1e-12, equal_nan=False
+    )
 
 
+@pytest.mark.invariant
 def test_failed_graphs_do_not_score_as_two_empty_ones():
     failed = core.pcmci(np.ones((200, 5)), tau_max=3)
     assert np.isnan(core.d_f1(failed, failed))
 
 
+@pytest.mark.invariant
 def test_taylor_skill_by_hand():
     x, other = np.array([1.0, -1, 1, -1, np.nan]), np.array([1.0, 1, -1, -1, 5])
     area = np.array([1.0, 1, 1, 1, 9])
-    assert core.taylor_skill(x + 7, x, area) == pytest.approx(1)
-    assert core.taylor_skill(2 * x, x, area) == pytest.approx(4 / 2.5**2)
-    assert core.taylor_skill(x, other, area) == pytest.approx(1 / 16)
-    assert core.taylor_skill(x, other, area, k=1) == pytest.approx(1 / 2)
+    assert_allclose(core.taylor_skill(x + 7, x, area), 1, 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(core.taylor_skill(2 * x, x, area), 4 / 2.5**2, 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(core.taylor_skill(x, other, area), 1 / 16, 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(core.taylor_skill(x, other, area, k=1), 1 / 2, 1e-6, 1e-12, equal_nan=False)
     assert np.isnan(core.taylor_skill(0 * x + 0.1, x, area))
 
 
+@pytest.mark.truth
 @pytest.mark.parametrize("alpha", [0.05, 0.01])
 @pytest.mark.slow
 def test_false_links_among_independent_surrogates_come_at_the_stated_rate(alpha):
@@ -132,18 +144,22 @@ def test_false_links_among_independent_surrogates_come_at_the_stated_rate(alpha)
     links = np.stack(
         [core.pcmci(run, tau_max=3, pc_alpha=levels, alpha=alpha).links for run in series]
     )
-    assert links[:, ~np.eye(20, dtype=bool), 1:].mean() == pytest.approx(alpha, rel=0.2)
+    assert_allclose(
+        links[:, ~np.eye(20, dtype=bool), 1:].mean(), alpha, 0.2, 1e-12, equal_nan=False
+    )
 
 
+@pytest.mark.truth
 def test_pooled_runs_have_no_false_links_at_their_joins():
     # One series ends each run on a spike, and another starts the next with one.
     series, segment = np.random.default_rng(0).standard_normal((200, 5)), np.arange(200) // 20
     series[19::20, 0] += 10
     series[::20, 1] += 10
-    assert core.pcmci(series, tau_max=3).p_matrix[0, 1, 1] < 1e-6
-    assert core.pcmci(series, tau_max=3, segment=segment).p_matrix[0, 1, 1] > 1e-3
+    assert_that(core.pcmci(series, tau_max=3).p_matrix[0, 1, 1], "<", 1e-6)
+    assert_that(core.pcmci(series, tau_max=3, segment=segment).p_matrix[0, 1, 1], ">", 0.001)
 
 
+@pytest.mark.truth
 @pytest.mark.slow
 def test_the_bootstrap_is_sure_of_true_links_and_as_wide_as_their_sampling_error():
     process = synthetic.stable_var(5, 3, coupling=(0.35, 0.45))
@@ -153,14 +169,17 @@ def test_the_bootstrap_is_sure_of_true_links_and_as_wide_as_their_sampling_error
         process.simulate(600, 100), jax.random.key(0), tau_max=3, max_parents=15
     )
     absent = ~process.links & (np.arange(4) > 0)
-    assert spread.frequency[process.links].min() > 0.95
-    assert spread.frequency[absent].mean() < 0.25
+    assert_that(spread.frequency[process.links].min(), ">", 0.95)
+    assert_that(spread.frequency[absent].mean(), "<", 0.25)
     width = np.diff(np.quantile(truth, [0.05, 0.95], axis=0), axis=0)[0]
-    assert np.mean((spread.high - spread.low)[absent] / width[absent]) == pytest.approx(1, abs=0.15)
+    assert_allclose(
+        np.mean((spread.high - spread.low)[absent] / width[absent]), 1, 0, 0.15, equal_nan=False
+    )
     eager = core.bootstrap_links(process.simulate(600, 100), jax.random.key(0), tau_max=3)
     assert_allclose(eager.high, spread.high, atol=1e-10)
 
 
+@pytest.mark.program
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_gaussian_process_equals_scikit_learn_and_skill_is_left_out():
     random = np.random.default_rng(0)
@@ -184,34 +203,37 @@ def test_the_gaussian_process_equals_scikit_learn_and_skill_is_left_out():
         assert_allclose(ours.curves[degree], np.polyval(np.polyfit(x, y, degree), at), atol=1e-9)
         fits = [np.polyfit(np.delete(x, i), np.delete(y, i), degree) for i in range(20)]
         error = sum((np.polyval(fit, x[i]) - y[i]) ** 2 for i, fit in enumerate(fits))
-        assert ours.skill[degree] == pytest.approx(1 - error / plain)
+        assert_allclose(ours.skill[degree], 1 - error / plain, 1e-6, 1e-12, equal_nan=False)
 
 
+@pytest.mark.truth
 @pytest.mark.slow
 def test_a_flat_relation_is_no_constraint():
     draws = np.random.default_rng(0).standard_normal((100, 2, 20))
     claims = [core.emergent_relation(x, y, np.linspace(0, 1, 60)).constrained for x, y in draws]
-    assert np.mean(claims) <= 0.05
+    assert_that(np.mean(claims), "≤", 0.05)
 
 
+@pytest.mark.truth
 def test_planted_modes_graphs_and_families_are_recovered(families, evaluated):
     modes = synthetic.mode_field(families.world, years=(2003, 2005)).modes.values.reshape(10, -1)
     for season in evaluated.season.values:
         one = evaluated.sel(season=season)
         match = np.corrcoef(modes, one.loadings.values.reshape(10, -1))[:10, 10:]
-        assert match.max(axis=1).min() > 0.85
+        assert_that(match.max(axis=1).min(), ">", 0.85)
         order = match.argmax(axis=1)
         found = one.reference_link.values[0][order][:, order, 1:]
         true = np.pad(families.world.links[:, :, 1:], ((0, 0), (0, 0), (0, 1)))
-        assert found[true].mean() > 0.8
-        assert found[~true].mean() < 0.01
+        assert_that(found[true].mean(), ">", 0.8)
+        assert_that(found[~true].mean(), "<", 0.01)
     assert adjusted_rand_score(families.models["family"], evaluated.family) == 1
-    assert evaluated.baseline_f1.max() < 0.05
-    assert np.corrcoef(families.models["fidelity"], evaluated.model_f1)[0, 1] > 0.95
+    assert_that(evaluated.baseline_f1.max(), "<", 0.05)
+    assert_that(np.corrcoef(families.models["fidelity"], evaluated.model_f1)[0, 1], ">", 0.95)
     assert_allclose(evaluated.target_value[0], families.models["pr_change"], atol=1e-9)
-    assert evaluated.skill_correlation.sel(area="global") > 0.5
+    assert_that(evaluated.skill_correlation.sel(area="global"), ">", 0.5)
 
 
+@pytest.mark.published
 def test_nearest_runs_in_the_published_distances_of_debeire(data):
     path = data / "published/debeire/xr_ind_era5_60comps_pcmci_parcorr_timebin1_ssp585.nc"
     f1 = 1 - xr.load_dataset(path).dcme.rename(
@@ -223,9 +245,10 @@ def test_nearest_runs_in_the_published_distances_of_debeire(data):
     assert (found.nearest_is_sibling.sum(), found.has_sibling.sum()) == (85, 101)
 
 
+@pytest.mark.published
 @pytest.mark.slow
 def test_real_models_have_fingerprints(data):
     result = ncs.evaluate(*unpacked(data, "1855", "2014"))
-    assert result.within_model_f1 > result.between_model_f1 + 0.05
-    assert result.nearest_is_sibling.sum() / result.has_sibling.sum() >= 2 / 3
-    assert result.baseline_f1.max() < result.f1.min() / 2
+    assert_that(result.within_model_f1, ">", result.between_model_f1 + 0.05)
+    assert_that(result.nearest_is_sibling.sum() / result.has_sibling.sum(), "≥", 2 / 3)
+    assert_that(result.baseline_f1.max(), "<", result.f1.min() / 2)

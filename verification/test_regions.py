@@ -8,11 +8,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, sparse, stats
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.strategies import seeds
 
 LAT, LON = np.arange(-25.0, 30, 5), np.arange(0.0, 80, 5)
@@ -67,6 +67,7 @@ def regions_by_definition(field, delta):
     return sorted(sorted(region) for region in regions)
 
 
+@pytest.mark.program
 def test_py_dmaps_regions_cell_for_cell(data):
     expected = xr.load_dataset(data / "expected/dmaps_ersst_4deg.nc")
     field = ncs.open_field(data / "sst/ersst_v3b_2deg_1960-2016.nc", period=(1975, 2014))
@@ -80,13 +81,14 @@ def test_py_dmaps_regions_cell_for_cell(data):
     assert as_sets(grown.mask) == as_sets(expected["mask"].values.reshape(30, -1))
 
 
+@pytest.mark.invariant
 @given(seeds, st.floats(0.1, 0.6))
 def test_regions_follow_the_definition_and_are_connected_and_homogeneous(seed, delta):
     field = smooth_field(seed)
     found = core.delta_maps(field, NEIGHBOURS, AREA, delta=delta, max_regions=32)
     assert found.ok
     assert as_sets(found.mask) == regions_by_definition(field, delta)
-    assert np.all(np.diff(found.strength) <= 0)
+    assert_that(np.diff(found.strength), "≤", 0)
 
     rows = np.arange(len(NEIGHBOURS)).repeat(8)
     adjacent = sparse.csr_array((np.ones(len(rows)), (rows, NEIGHBOURS.ravel())))
@@ -96,11 +98,12 @@ def test_regions_follow_the_definition_and_are_connected_and_homogeneous(seed, d
             sparse.csgraph.connected_components(adjacent[cells][:, cells], directed=False)[0] == 1
         )
         mean = np.corrcoef(field[:, cells].T)[np.triu_indices(len(cells), 1)].mean()
-        assert mean > delta
-        assert found.homogeneity[region] == pytest.approx(mean)
+        assert_that(mean, ">", delta)
+        assert_allclose(found.homogeneity[region], mean, 1e-6, 1e-12, equal_nan=False)
         assert_allclose(found.signal[:, region], field[:, cells] @ AREA[cells], atol=1e-12)
 
 
+@pytest.mark.truth
 @given(seeds)
 def test_planted_regions_are_recovered(seed):
     planted = synthetic.planted_field(4, years=(1995, 2014), seed=seed)
@@ -110,6 +113,7 @@ def test_planted_regions_are_recovered(seed):
     )
 
 
+@pytest.mark.truth
 def test_planted_regions_are_recovered_with_an_estimated_delta(world, constrained):
     flat = {"cell": ("lat", "lon")}
     assert as_sets(constrained["mask"].stack(flat)) == as_sets(world.mask.stack(flat))
@@ -120,6 +124,7 @@ def autocorrelation(x):
     return np.correlate(x, x, "full") / len(x)
 
 
+@pytest.mark.invariant
 def test_delta_is_the_mean_significant_correlation():
     field = ndimage.gaussian_filter1d(smooth_field(1), 1.5, axis=0)
     cells = field[:, np.isfinite(field[0])].T
@@ -129,9 +134,10 @@ def test_delta_is_the_mean_significant_correlation():
     significant = r[r / error > stats.norm.ppf(0.99)]
     delta = core.estimate_delta(field, jax.random.key(0), pairs=200_000)
     sampling_error = significant.std() / np.sqrt(200_000 * len(significant) / len(r))
-    assert abs(delta - significant.mean()) < 4 * sampling_error
+    assert_that(abs(delta - significant.mean()), "<", 4 * sampling_error)
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_network_follows_its_definition(seed):
     signals = synthetic.stable_var(5, 3, coupling=(0.3, 0.6), seed=seed).simulate(200, seed)
@@ -164,6 +170,7 @@ def test_network_follows_its_definition(seed):
     assert_allclose(network.strength, np.abs(weight).sum(axis=1), atol=1e-12)
 
 
+@pytest.mark.truth
 def test_a_link_points_from_the_leader():
     noise = np.random.default_rng(0).standard_normal((205, 5))
     noise[5:, 1] += 2 * noise[:-5, 3]
@@ -172,6 +179,7 @@ def test_a_link_points_from_the_leader():
     assert (network.lag[3, 1], network.lag[1, 3]) == (5, -5)
 
 
+@pytest.mark.invariant
 def test_a_tie_between_neighbours_goes_south_then_west():
     lat, lon = np.arange(-4.0, 5, 2), np.arange(0.0, 360, 2)
     table = ncs.nearest_neighbours(lat, lon, k=5)

@@ -7,13 +7,13 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from scipy import stats
 
 import netcs_jax as ncs
 from netcs_jax import core
 from netcs_jax.core.weights.forecasts import range_tests
 from netcs_jax.synthetic import distance_ensemble
+from verification.claims import assert_allclose, assert_that
 from verification.strategies import seeds
 from verification.test_transforms import assert_slope
 
@@ -26,6 +26,7 @@ def weighed(world, rule, targets=None, **options):
     return ncs.weigh(world.distances, table, weighting=rule, resamples=0, **options).isel(target=0)
 
 
+@pytest.mark.program
 def test_climwip_reproduces_esmvaltool_from_its_input_fields(data):
     inputs, work = (data / "published/esmvaltool_climwip" / part for part in ("preproc", "work"))
 
@@ -59,15 +60,17 @@ def test_climwip_reproduces_esmvaltool_from_its_input_fields(data):
     assert_allclose(mean, theirs("weights") @ series.values, 0, 1e-5)
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_the_crps_is_the_integral_of_the_squared_error_of_the_distribution(seed):
     values, weights, (truth, *_) = np.random.default_rng(seed).random((3, 12))
     edges = np.sort([*values, truth])
     below = (values <= edges[:-1, None]) @ weights / weights.sum()
     expected = np.diff(edges) @ (below - (truth <= edges[:-1])) ** 2
-    assert core.crps(values, weights, truth) == pytest.approx(expected)
+    assert_allclose(core.crps(values, weights, truth), expected, 1e-6, 1e-12, equal_nan=False)
 
 
+@pytest.mark.invariant
 @given(seeds, st.sampled_from([1, 9]))
 def test_the_range_test_equals_the_quantiles_also_with_ties(seed, digits):
     random = np.random.default_rng(seed)
@@ -102,6 +105,7 @@ def plain_skill(weights, values, groups, kept):
     return 1 - np.divide(*np.mean(errors, axis=0)), np.mean(inside)
 
 
+@pytest.mark.invariant
 def test_skill_its_jackknife_and_coverage_follow_their_definitions_for_a_map():
     random = np.random.default_rng(0)
     weights, values, groups = (
@@ -114,11 +118,12 @@ def test_skill_its_jackknife_and_coverage_follow_their_definitions_for_a_map():
     found = core.perfect_model_skill(weights, values, MODEL, group=groups)
     assert_allclose([found.skill, found.coverage], plain_skill(weights, values, groups, kept))
     without = [plain_skill(weights, values, groups, kept & (groups != g))[0] for g in range(10)]
-    assert found.error == pytest.approx(3 * np.std(without))
+    assert_allclose(found.error, 3 * np.std(without), 1e-6, 1e-12, equal_nan=False)
     skill = jax.jit(lambda w: core.perfect_model_skill(w, values, MODEL, group=groups).skill)
     assert_slope(skill, weights + 0.01, random.normal(size=weights.shape))
 
 
+@pytest.mark.invariant
 def test_pairwise_distances_equal_those_of_single_pairs(constrained):
     nodes = constrained["mask"].sel(region=constrained.node).values.reshape(4, -1)
     for a, b in ((0, 5), (9, 2)):
@@ -130,6 +135,7 @@ def test_pairwise_distances_equal_those_of_single_pairs(constrained):
         )
 
 
+@pytest.mark.program
 def test_the_line_equals_statsmodels():
     import statsmodels.api as sm
 
@@ -138,6 +144,7 @@ def test_the_line_equals_statsmodels():
     assert_allclose(core.linear_constraint(x, y, 2.0), [theirs.predicted_mean[0], theirs.se_obs[0]])
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize("rule", RULES)
 def test_no_forecast_saw_its_own_models_target(rule):
     world = distance_ensemble(tie=0.9)
@@ -150,13 +157,16 @@ def test_no_forecast_saw_its_own_models_target(rule):
     assert not np.allclose(clean, other)
 
 
+@pytest.mark.invariant
 def test_climwip_takes_the_least_sigma_that_covers():
     world = distance_ensemble(tie=0.9)
     result = weighed(world, "climwip")
     required = min(0.8, result.perfect_model.sel(forecast="equal", score="coverage")[0].item())
     sigma, options = result.sigma_d[0].item(), {"sigma_s": result.sigma_s.item()}
-    assert weighed(world, "climwip", sigma=sigma, **options).coverage >= required - 1e-9
-    assert weighed(world, "climwip", sigma=sigma - 0.01, **options).coverage < required - 1e-9
+    assert_that(weighed(world, "climwip", sigma=sigma, **options).coverage, "≥", required - 1e-9)
+    assert_that(
+        weighed(world, "climwip", sigma=sigma - 0.01, **options).coverage, "<", required - 1e-9
+    )
 
 
 def with_copy(world, model, gap):
@@ -171,6 +181,7 @@ def with_copy(world, model, gap):
     return distances, pd.concat([world.targets, world.targets.loc[[model]].rename({model: "copy"})])
 
 
+@pytest.mark.invariant
 def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_one_less():
     shifts = []
     for world in (distance_ensemble(seed=seed) for seed in range(8)):
@@ -184,9 +195,10 @@ def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_on
         assert_allclose(exact, before.estimate)
         shifts.append([(near - before.estimate)[1, 0], (unguarded - plain.estimate)[1, 0]])
     near, unguarded = np.abs(shifts).mean(axis=0)
-    assert near < unguarded
+    assert_that(near, "<", unguarded)
 
 
+@pytest.mark.invariant
 def test_a_copy_of_the_truth_leaves_the_test_with_it():
     world = distance_ensemble(tie=0)
     found = ncs.weigh(*with_copy(world, "AAA-1", 0), sigma=0.2, resamples=0).left_out_range[0]
@@ -195,16 +207,18 @@ def test_a_copy_of_the_truth_leaves_the_test_with_it():
 
 
 def assert_no_skill(skill, low):
-    assert np.mean(skill) <= 0
-    assert stats.binomtest(int(np.sum(low > 0)), low.size, 0.05, "greater").pvalue > 0.05
+    assert_that(np.mean(skill), "≤", 0)
+    assert_that(stats.binomtest(int(np.sum(low > 0)), low.size, 0.05, "greater").pvalue, ">", 0.05)
 
 
+@pytest.mark.truth
 def test_without_a_tie_there_is_no_skill_and_none_is_claimed():
     scores = ncs.score_weighting(RULES, seeds=range(100, 120), tie=0, show=False)
     for rule in RULES:
         assert_no_skill(*(scores[name].sel(rule=rule).values for name in ("skill", "skill_low")))
 
 
+@pytest.mark.truth
 def test_with_a_strong_tie_the_truth_is_found_and_coverage_holds():
     worlds = [distance_ensemble(tie=0.9, seed=seed) for seed in range(100, 120)]
     results = xr.concat([weighed(world, "learned") for world in worlds], "seed", data_vars="all")
@@ -213,14 +227,15 @@ def test_with_a_strong_tie_the_truth_is_found_and_coverage_holds():
         - xr.DataArray([w.truth for w in worlds], dims="seed")
     )
     equal, learned = misses.mean("seed")
-    assert learned < 0.8 * equal
-    assert results.has_skill.mean() >= 0.9
-    assert results.coverage.mean() >= 0.7
-    assert results.share.sel(diagnostic="tied").mean() > 0.8
+    assert_that(learned, "<", 0.8 * equal)
+    assert_that(results.has_skill.mean(), "≥", 0.9)
+    assert_that(results.coverage.mean(), "≥", 0.7)
+    assert_that(results.share.sel(diagnostic="tied").mean(), ">", 0.8)
 
 
+@pytest.mark.truth
 def test_leaving_families_out_exposes_skill_that_comes_from_kin():
     scores = ncs.score_weighting("learned", seeds=range(5), tie=0, kinship=1, noise=0.1, show=False)
     by_model, by_family = scores.skill.mean(["rule", "target", "seed"])
-    assert by_model > 0.1
-    assert by_family < 0.02
+    assert_that(by_model, ">", 0.1)
+    assert_that(by_family, "<", 0.02)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 
 from netcs_jax import core, synthetic
+from verification.claims import assert_allclose, assert_that
 from verification.strategies import STEPS, TAU_MAX, seeds, var_series
 from verification.test_regions import AREA, NEIGHBOURS, smooth_field
 
@@ -28,8 +28,8 @@ def assert_slope(function, point, direction, step=1e-6):
     gradient = np.asarray(jax.jit(jax.grad(function))(point))
     assert np.isfinite(gradient).all()
     rise = (function(point + step * direction) - function(point - step * direction)) / (2 * step)
-    assert abs(rise) > 1e-6
-    assert np.sum(gradient * direction) == pytest.approx(float(rise), rel=1e-4)
+    assert_that(abs(rise), ">", 1e-6)
+    assert_allclose(np.sum(gradient * direction), float(rise), 1e-4, 1e-12, equal_nan=False)
     return gradient
 
 
@@ -43,6 +43,7 @@ def describe(series, pc_alpha=0.05, max_parents=None):
 describe_all = jax.jit(jax.vmap(describe, in_axes=(0, 0, None)), static_argnums=2)
 
 
+@pytest.mark.invariant
 @given(st.lists(var_series(), min_size=4, max_size=4), seeds)
 def test_vmap_of_graphs_effects_and_distances_equals_a_loop(members, seed):
     members[1][np.random.default_rng(seed).random(STEPS) < 0.02] = np.nan
@@ -59,6 +60,7 @@ def regions_of(field, key):
 regions_of_all = jax.jit(jax.vmap(regions_of))
 
 
+@pytest.mark.invariant
 @given(seeds)
 @pytest.mark.slow
 def test_vmap_of_delta_maps_equals_a_loop(seed):
@@ -69,6 +71,7 @@ def test_vmap_of_delta_maps_equals_a_loop(seed):
     assert_each_member(batched, map(regions_of, fields, keys))
 
 
+@pytest.mark.invariant
 @given(seeds)
 def test_vmap_of_weights_equals_a_loop(seed):
     random = np.random.default_rng(seed)
@@ -78,6 +81,7 @@ def test_vmap_of_weights_equals_a_loop(seed):
     assert_each_member(batched, (core.netcs_weights(distances, target) for target in targets))
 
 
+@pytest.mark.invariant
 @given(
     st.sampled_from(["crowded", "constant", "collinear", "sum", "empty"]), st.integers(0, 3), seeds
 )
@@ -111,6 +115,7 @@ def test_a_failed_graph_stays_a_failure_down_to_the_estimate(fault, victim, seed
     assert np.isnan(core.weighted_quantile(np.array([2.0, 3, 4]), weights.weights, 0.5))
 
 
+@pytest.mark.invariant
 @pytest.mark.parametrize("room", [{"max_seeds": 2}, {"max_regions": 2}])
 def test_too_little_room_for_regions_is_loud(room):
     found = core.delta_maps(smooth_field(0), NEIGHBOURS, AREA, delta=0.5, **room)
@@ -119,6 +124,7 @@ def test_too_little_room_for_regions_is_loud(room):
     assert np.isnan(core.d_nmi(found, found, valid=found.valid))
 
 
+@pytest.mark.invariant
 @given(var_series())
 def test_exactly_enough_room_for_parents_suffices(series):
     exact = core.pcmci(series, tau_max=TAU_MAX)
@@ -128,6 +134,7 @@ def test_exactly_enough_room_for_parents_suffices(series):
         assert_allclose(tight.val_matrix, exact.val_matrix, atol=1e-12)
 
 
+@pytest.mark.invariant
 def test_traced_calls_name_the_option_when_full_size_is_too_large():
     with pytest.raises(ValueError, match="max_parents"):
         jax.eval_shape(partial(core.pcmci, tau_max=10), np.zeros((100, 50)))
@@ -138,6 +145,7 @@ def test_traced_calls_name_the_option_when_full_size_is_too_large():
         jax.eval_shape(find, np.zeros((60, 3000)))
 
 
+@pytest.mark.invariant
 def test_thresholds_may_be_traced_and_do_not_retrace():
     traces = []
 
@@ -146,10 +154,11 @@ def test_thresholds_may_be_traced_and_do_not_retrace():
         traces.append(None)
         return core.pcmci(SERIES, tau_max=TAU_MAX, pc_alpha=pc_alpha, alpha=alpha).links.sum()
 
-    assert count_links(0.05, 0.001) < count_links(0.2, 0.5)
+    assert_that(count_links(0.05, 0.001), "<", count_links(0.2, 0.5))
     assert len(traces) == 1
 
 
+@pytest.mark.invariant
 @pytest.mark.slow
 def test_gradient_of_the_mci_statistics():
     series, random = SERIES.copy(), np.random.default_rng(0)
@@ -162,6 +171,7 @@ def test_gradient_of_the_mci_statistics():
     assert assert_slope(score, series, random.standard_normal(series.shape))[50, 1] == 0
 
 
+@pytest.mark.invariant
 def test_gradient_of_region_strength():
     field = smooth_field(0)
     field += 0.15 * np.random.default_rng(1).standard_normal((60, 1))
@@ -172,6 +182,7 @@ def test_gradient_of_region_strength():
     assert_slope(strength, field, np.random.default_rng(0).standard_normal(field.shape))
 
 
+@pytest.mark.invariant
 def test_gradient_of_a_weighted_estimate_reaches_the_fields_land_and_all(world, constrained):
     fields = np.stack([member.values.reshape(240, -1) for member in world.members()]).astype(float)
     mask, valid = constrained["mask"].values.reshape(4, -1), constrained.valid.values.ravel()
@@ -201,6 +212,7 @@ def test_gradient_of_a_weighted_estimate_reaches_the_fields_land_and_all(world, 
     assert_allclose(distances(fields[3]), [constrained.wwd[3], constrained.d_ace[3]], rtol=1e-9)
 
 
+@pytest.mark.invariant
 def test_gradients_are_finite_at_zero_distance():
     ace = np.array([0.1, 0.1, 0, 0.3, 0.2])
     assert np.isfinite(jax.grad(core.wwd)(SERIES, SERIES, ace)).all()
@@ -208,6 +220,7 @@ def test_gradients_are_finite_at_zero_distance():
         assert np.isfinite(jax.grad(core.d_ace)(same, same, MASK, valid=VALID)).all()
 
 
+@pytest.mark.invariant
 def test_a_failure_makes_the_gradient_nan_and_not_zero():
     ecs, distances = np.array([2.0, 3, 4]), np.array([[1.0, np.nan, 2]])
     gradient = jax.grad(lambda d: core.netcs_weights(d, ecs, sigma=np.ones(1)).weights @ ecs)

@@ -95,7 +95,7 @@ def parser() -> argparse.ArgumentParser:
         "--drop-regions",
         nargs="+",
         metavar="REGION",
-        help="regions to leave out, such as inland seas",
+        help="regions to leave out",
     )
 
     _add_weighting_options(constrain, "netcs")

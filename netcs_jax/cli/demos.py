@@ -8,7 +8,7 @@ import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.errors import InputError
-from netcs_jax.studies.adjustment.benchmark import against_twin, true_means, true_trend
+from netcs_jax.studies.development.adjustment import against_twin, true_means, true_trend
 
 _ENSEMBLE_OPTIONS = {
     "models": "--models",

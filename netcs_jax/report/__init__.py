@@ -14,6 +14,7 @@ from netcs_jax.report.fingerprints import (
 from netcs_jax.report.maps import plot_causal_network, plot_regions, plot_strength
 from netcs_jax.report.modes import plot_loadings, plot_network
 from netcs_jax.report.page import write_report
+from netcs_jax.report.scores import plot_scores
 from netcs_jax.report.tables import write_tables
 from netcs_jax.report.text import summary
 from netcs_jax.report.trends import plot_agreement, plot_area_mean, plot_r2, plot_trends
@@ -36,6 +37,7 @@ __all__ = [
     "plot_regions",
     "plot_relation",
     "plot_robustness",
+    "plot_scores",
     "plot_skill",
     "plot_strength",
     "plot_trends",

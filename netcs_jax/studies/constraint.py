@@ -31,7 +31,7 @@ from netcs_jax.studies.diagnostics.networks import TREND_DIAGNOSTICS, with_pairw
 from netcs_jax.studies.duplicates import require_distinct
 from netcs_jax.studies.edge import Number, Whole, workflow
 from netcs_jax.studies.reference import Nodes, reference_network
-from netcs_jax.studies.scoring import score_members
+from netcs_jax.studies.scoring import score_members, without_lacking_regions
 from netcs_jax.studies.weighting.options import Options, Shares, Weighting
 from netcs_jax.studies.weighting.rules import RULES
 from netcs_jax.studies.weighting.workflow import WEIGHTING_DIMS, weigh_members
@@ -77,8 +77,9 @@ def constrain(
         nodes: the labels of the regions in the causal graph, or how many of the strongest (9).
         seed, delta, k, latitudes: see `find_regions`.
         tau_max, pc_alpha, alpha: see `core.pcmci`.
-        min_coverage: the least share of each region's area that a run must have data for.
-        drop_regions: labels of regions to leave out, such as inland seas that models lack.
+        min_coverage: the least share of each region's area that a run must have data for. A
+            region with under 0.5 % of the strength, such as a lake, is left out if a run lacks it.
+        drop_regions: labels of further regions to leave out.
         weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
             for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
             are not varied either.
@@ -197,6 +198,7 @@ def _conclude(
     network: xr.Dataset, scores: xr.Dataset, table: Targets | None, options: Options, progress: bool
 ) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
+    result = without_lacking_regions(result)
     names, signals, missing = [], [], {}
     for kind in ("reference", "member"):
         pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
@@ -205,7 +207,7 @@ def _conclude(
         missing |= result[f"{kind}_signal"][..., 0].isnull().sum("time").to_series().to_dict()
     require_distinct(names, signals, result.sizes["reference"])
     result = with_pairwise(with_variations(result) if options.resamples else result)
-    notes = [*map(network.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
+    notes = [*map(result.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
     result.attrs["notes"] = "\n".join(filter(None, notes))
     if table is None:
         return result

@@ -25,6 +25,7 @@ RESOLUTION = 2.0
 MIN_MONTHS = 36
 MAX_VALUES = 400_000_000
 NETWORK_LAGS, NETWORK_FDR = 12, 0.05
+NO_REGION = "no region found"
 NO_LINKS = "No two regions are significantly correlated, so every strength is zero"
 
 
@@ -81,7 +82,7 @@ def find_regions(
         require_ok(found.status, "δ-MAPS")
         if not found.count:
             raise InputError(
-                f"no region found: no neighbourhood is more homogeneous than δ = {found.delta:.2f}"
+                f"{NO_REGION}: no neighbourhood is more homogeneous than δ = {found.delta:.2f}"
             )
 
     def restore(cells: Any) -> np.ndarray:

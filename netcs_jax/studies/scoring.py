@@ -20,6 +20,8 @@ from netcs_jax.studies.reduction import reduce_to_signals
 
 # Allows for the rounding of fields that were stored in float32, in kelvin.
 _LEAST_EIGENVALUE = 1e-7
+# Of all strength. Lakes and inland seas, which most models lack, have far less.
+_MINOR_SHARE = 0.005
 
 
 def node_index(network: xr.Dataset) -> np.ndarray:
@@ -43,7 +45,9 @@ def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
     """One reduction as labelled variables; refused if its signals cannot be compared."""
     labels, least = network["region"].values, network.attrs["min_coverage"]
     (signals, others), coverage = np.hsplit(found["signal"], [len(labels)]), found["coverage"]
-    if (lacking := np.flatnonzero(coverage[: len(labels)] < least)).size:
+    strength, covered = network["strength"].values, coverage[: len(labels)] >= least
+    minor = (strength < _MINOR_SHARE * strength.sum()) & ~np.isin(labels, network["node"])
+    if (lacking := np.flatnonzero(~covered & ~minor)).size:
         listed = " and of ".join(
             f"region {labels[at]} near {_place(network['mask'][at])} ({coverage[at]:.0%} covered)"
             for at in lacking
@@ -53,7 +57,7 @@ def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
             "run, or the regions with drop_regions (--drop-regions)"
         )
     present = np.isfinite(signals[:, 0])
-    for label in labels[~signals[present].any(axis=0)][:1]:
+    for label in labels[covered & ~signals[present].any(axis=0)][:1]:
         raise InputError(f"its signal in region {label} is constant")
     eigenvalues, vectors = np.linalg.eigh(np.corrcoef(signals[present][:, node_index(network)].T))
     if eigenvalues[0] < _LEAST_EIGENVALUE:
@@ -68,6 +72,31 @@ def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
         usable = (coverage[len(labels) :] >= least) & others[present].any(axis=0)
         variables["varied_signal"] = ("time", "varied_region"), np.where(usable, others, np.nan)
     return variables
+
+
+def without_lacking_regions(result: xr.Dataset) -> xr.Dataset:
+    """Without the minor regions that any run lacks, so that all are measured on the same ones."""
+    coverage = np.vstack([result[f"{kind}_coverage"] for kind in ("reference", "member")])
+    if not (lacking := (coverage < result.attrs["min_coverage"]).any(axis=0)).any():
+        return result
+    places = [f"{x['region'].item()} near {_place(x)}" for x in result["mask"][lacking]]
+    share = float(result["strength"][lacking].sum() / result["strength"].sum())
+    note = (
+        f"Some runs lack these regions, which hold {share:.2%} of the strength and are left out "
+        f"for all: {'; '.join(places)}."
+    )
+    result = result.isel(region=~lacking, other_region=~lacking)
+    references, strength = result["reference_signal"].values, result["strength"].values
+    wwd = np.array([wwd_to_each(x, references, strength) for x in result["member_signal"].values])
+    result["wwd_by_reference"].values, result["wwd"].values = wwd, wwd.mean(axis=1)
+    return result.assign_attrs(
+        region_notes=f"{result.attrs.get('region_notes', '')}\n{note}".strip()
+    )
+
+
+@jax.jit
+def wwd_to_each(signals: Any, references: Any, strength: Any) -> jax.Array:
+    return jax.vmap(partial(core.wwd, signals, strength=strength))(references)
 
 
 def _place(region: xr.DataArray) -> str:
@@ -130,5 +159,5 @@ def _distances(
     node_mask: Any,
     valid: Any,
 ) -> tuple[jax.Array, jax.Array]:
-    wwd = jax.vmap(partial(core.wwd, signals, strength=strength))(reference_signals)
+    wwd = wwd_to_each(signals, reference_signals, strength)
     return wwd, jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)

@@ -57,7 +57,8 @@ class FoldSums(NamedTuple):
             for k in range(2)
         )
         each = settings.penalties.repeat((len(gram) - FREE) // len(settings.penalties))
-        each = jnp.maximum(each, least_pivot(each.dtype))
+        # In float32 learning starts below this floor, and needs its gradient to get above it.
+        each += jax.lax.stop_gradient(jnp.maximum(least_pivot(each.dtype) - each, 0))
         return solve_positive(with_penalty(gram, jnp.pad(steps * each, (FREE, 0))), moment)
 
     def fits_without_each(self, kept: Array, settings: MemorySettings, steps: int) -> Array:

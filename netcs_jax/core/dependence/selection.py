@@ -33,6 +33,7 @@ def candidate_columns(n_series: int, lags: range) -> slice:
     return slice(max(1, lags.start) * n_series, lags.stop * n_series)
 
 
+@compiled("lags", "capacity")
 def select_with_room(
     correlation: Array, samples: Array, levels: Array, lags: range, capacity: int
 ) -> Parents:

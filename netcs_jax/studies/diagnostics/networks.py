@@ -13,7 +13,7 @@ from netcs_jax import core
 from netcs_jax.core.arrays import round_up
 from netcs_jax.data.features import area_of
 from netcs_jax.studies.diagnostics.fields import DIAGNOSTICS, rms_distances
-from netcs_jax.studies.scoring import node_index
+from netcs_jax.studies.scoring import node_index, wwd_to_each
 
 TREND_DIAGNOSTICS = "mean_trend", "trend_pattern"
 _MOST_SWAPS = 9
@@ -95,14 +95,9 @@ def _other_deltas(result: xr.Dataset) -> Iterator[Variation]:
                 result["mask"].values[nodes], masks[regions].astype(float), ([1, 2], [1, 2])
             )
             chosen = np.unique(regions[overlap.argmax(axis=1)])
-        wwd = [np.asarray(_mean_wwd(member, observed, strength)) for member in members]
+        wwd = [np.asarray(wwd_to_each(member, observed, strength)).mean() for member in members]
         signals = _runs(result, "varied_signal", chosen)
         yield "delta", f"δ = {delta:.3f}", np.array(wwd), signals, masks[chosen]
-
-
-@jax.jit
-def _mean_wwd(signals: Any, references: Any, strength: Any) -> jax.Array:
-    return jax.vmap(partial(core.wwd, signals, strength=strength))(references).mean()
 
 
 def _other_nodes(result: xr.Dataset) -> Iterator[Variation]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from tqdm.auto import tqdm
 
 from netcs_jax import synthetic
 from netcs_jax.data.tables import TableSource
 from netcs_jax.data.targets import read_targets
 from netcs_jax.errors import InputError
+from netcs_jax.studies.development.sweep import Difficulty, as_text, named, sweep
 from netcs_jax.studies.edge import Whole, workflow
 from netcs_jax.studies.weighting.options import Options, Shares, Weighting
 from netcs_jax.studies.weighting.rules import RULES
@@ -25,6 +25,7 @@ def score_weighting(
     *,
     diagnostics: Shares | None = None,
     seeds: Sequence[Whole] = tuple(range(10)),
+    difficulty: Difficulty | None = None,
     show: bool = True,
     progress: bool = False,
     **world: Any,
@@ -35,26 +36,21 @@ def score_weighting(
         rules: as `weighting` of `weigh`, so your own function too; a list or mapping of them.
         distances, targets, diagnostics: as for `weigh`. Without the first two, each of `seeds`
             draws a `synthetic.distance_ensemble` with the arguments `world`, such as `tie`.
-        show: print the table, as means over the seeds.
+        difficulty: one argument of the world and its values, such as {"tie": [0, 0.5, 0.9]}.
+        show: print the means and standard deviations over the seeds.
 
     Returns `skill`, `skill_low`, `skill_high` and `coverage` by (rule, target, left_out), and on
-    synthetic ensembles by seed too.
+    synthetic ensembles by difficulty and seed too.
     """
-    if (distances is None) != (targets is None) or (distances is not None and world):
+    if (distances is None) != (targets is None) or (
+        distances is not None and (world or difficulty)
+    ):
         raise InputError(
             "Give both distances and targets, or else the arguments of a synthetic world"
         )
-    listed = [rules] if isinstance(rules, str) or callable(rules) else rules
-    pairs = (
-        listed.items()
-        if isinstance(listed, Mapping)
-        else ((getattr(rule, "__name__", str(rule)), rule) for rule in listed)
-    )
-    options = {name: Options(rule, diagnostics, resamples=0) for name, rule in pairs}
-    if not 0 < len(options) == len(listed):
-        raise InputError("Give one or more rules with different names; a mapping names them")
+    options = {name: Options(x, diagnostics, resamples=0) for name, x in named(rules).items()}
 
-    def scored(distances: DistanceSource, targets: TableSource) -> xr.DataArray:
+    def scored(distances: DistanceSource, targets: TableSource) -> xr.Dataset:
         members, table = (
             read_sources(distances, next(iter(options.values())).wanted),
             read_targets(targets),
@@ -63,23 +59,17 @@ def score_weighting(
         for result in (result for result in results if result["skill"].isnull().all()):
             raise InputError(result.attrs["notes"])
         tests = [result["perfect_model"].sel(forecast="weighted", drop=True) for result in results]
-        return xr.concat(tests, pd.Index(list(options), name="rule"))
+        return xr.concat(tests, pd.Index(list(options), name="rule")).to_dataset("score")
+
+    def drawn(seed: int, **world: Any) -> xr.Dataset:
+        ensemble = synthetic.distance_ensemble(seed=seed, **world)
+        return scored(ensemble.distances, ensemble.targets)
 
     if distances is not None and targets is not None:
-        scores = scored(distances, targets).to_dataset("score")
+        scores = scored(distances, targets)
     else:
-        worlds = (
-            synthetic.distance_ensemble(seed=int(seed), **world)
-            for seed in tqdm(seeds, desc="Seeds", disable=not progress)
-        )
-        tests = [scored(each.distances, each.targets) for each in worlds]
-        scores = (
-            xr.concat(tests, pd.Index(seeds, name="seed"))
-            .to_dataset("score")
-            .transpose(..., "seed")
-        )
+        scores = sweep(drawn, seeds, difficulty, world, progress)
     if show:
-        table = scores.assign(claimed=(scores["skill_low"] > 0).where(scores["skill"].notnull()))
-        table = table.mean("seed") if "seed" in table.dims else table
-        print(table.to_dataframe(["target", "left_out", "rule"]).round(2).to_string())
+        claimed = (scores["skill_low"] > 0).where(scores["skill"].notnull())
+        print(as_text(scores.assign(claimed=claimed)))
     return scores

@@ -1,16 +1,18 @@
 """Methods of adjustment scored against nudged twins, as in Pfleiderer et al."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from tqdm.auto import tqdm
 
 from netcs_jax import core, synthetic
 from netcs_jax.studies.adjustment.workflow import METHODS, Methods, adjust
+from netcs_jax.studies.development.sweep import Difficulty, as_text, sweep
 from netcs_jax.studies.edge import Whole, workflow
+from netcs_jax.synthetic import Complications
 
 SCORES = ("sign", "correlation", "r2", "slope")
 _LABELS = ("sign, %", "r", "R²", "slope")
@@ -21,6 +23,7 @@ def score_adjustment(
     method: Methods = tuple(METHODS),
     *,
     seeds: Sequence[Whole] = (0,),
+    difficulty: Difficulty | None = None,
     season: str = "JJA",
     show: bool = True,
     progress: bool = False,
@@ -32,25 +35,31 @@ def score_adjustment(
     Args:
         method: as for `adjust`, so your own function too. By default all five.
         seeds: each draws two new runs.
+        difficulty: one argument of the world and its values, such as {"lag": [False, True]}.
         show: print the paper's table, with the mean and standard deviation over seeds.
         options: further arguments of `adjust`.
-        world: those of `synthetic.nudged_pair`, such as `complications` or `years`.
+        world: those of `synthetic.nudged_pair`, such as `years`, and single `Complications`.
 
-    Returns `sign`, `correlation`, `r2` and `slope`, by (protocol, method_name, seed). Protocol
-    "circulation" sets the trend of `dynamic` against the twin's less the effect of its GMST. In
-    "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the truth is
-    the twin's whole trend.
+    Returns `sign`, `correlation`, `r2` and `slope`, by (protocol, method_name, [difficulty,] seed).
+    Protocol "circulation" sets the trend of `dynamic` against the twin's less the effect of its
+    GMST. In "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the
+    truth is the twin's whole trend.
     """
     methods = [method] if isinstance(method, str) or callable(method) else method
-    scores = []
-    for seed in tqdm(seeds, desc="Seeds", disable=not progress):
-        earlier = synthetic.nudged_pair(int(seed), 0, **world).forced
-        pair = synthetic.nudged_pair(int(seed), 1, **world)
-        result = adjust(*pair.forced, method=methods, season=season, train=earlier, **options or {})
-        scores.append(against_twin(result, pair))
-    table = xr.concat(scores, "seed").assign_coords(seed=list(seeds)).transpose(..., "seed")
+
+    def score(seed: int, **world: Any) -> xr.Dataset:
+        complications = world.get("complications", Complications())
+        switches = {name: world.pop(name) for name in vars(complications) if name in world}
+        world["complications"] = replace(complications, **switches)
+        earlier, pair = (synthetic.nudged_pair(seed, run, **world) for run in range(2))
+        result = adjust(
+            *pair.forced, method=methods, season=season, train=earlier.forced, **options or {}
+        )
+        return against_twin(result, pair)
+
+    table = sweep(score, seeds, difficulty, world, progress)
     if show:
-        print(_text(table))
+        print(as_text(table.transpose("method_name", ...)) if difficulty else _text(table))
     return table
 
 

@@ -1,0 +1,1 @@
+"""Methods scored on systems with known truth, the user's own beside ours."""

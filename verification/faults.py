@@ -1,0 +1,222 @@
+"""Plant realistic faults, one at a time in a copy of the tree, and see that the checks fail.
+
+python -m verification.faults [NAME ...]
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+
+
+class Fault(NamedTuple):
+    file: str
+    right: str
+    wrong: str
+    checks: str
+    """The file of checks that must notice."""
+
+
+FAULTS = {
+    "lag off by one": Fault(
+        "core/series/lagged.py",
+        "padded, window - lag, steps)",
+        "padded, window - lag - (lag > 1), steps)",
+        "against_tigramite",
+    ),
+    "source and target swapped": Fault(
+        "core/dependence/discovery.py",
+        "untested).transpose(1, 2, 0)",
+        "untested).transpose(2, 1, 0)",
+        "against_tigramite",
+    ),
+    "degrees of freedom of MCI": Fault(
+        "core/dependence/discovery.py",
+        "df = samples - 2 -",
+        "df = samples - 1 -",
+        "against_tigramite",
+    ),
+    "degrees of freedom of the parent search": Fault(
+        "core/dependence/selection.py",
+        "df = samples - 2 - jnp.arange",
+        "df = samples - 2 - 0 * jnp.arange",
+        "against_tigramite",
+    ),
+    "AIC with half its penalty": Fault(
+        "core/dependence/selection.py", "+ 2 * count.astype", "+ count.astype", "against_tigramite"
+    ),
+    "lags across the join of runs": Fault(
+        "core/series/lagged.py",
+        "labels == labels[:1]",
+        "labels[:2] == labels[:1]",
+        "against_tigramite",
+    ),
+    "FDR without its step-up": Fault(
+        "core/dependence/multiple_tests.py",
+        "jax.lax.cummin(scaled, reverse=True)",
+        "scaled",
+        "against_tigramite",
+    ),
+    "ACE and ACS swapped": Fault(
+        "core/effects.py",
+        "peak.sum(axis=1) / others",
+        "peak.sum(axis=0) / others",
+        "against_tigramite",
+    ),
+    "area weight dropped from signals": Fault(
+        "core/regions/signals.py",
+        "jnp.asarray(area, float)[None, :], 0), cov",
+        "1.0, 0), cov",
+        "regions",
+    ),
+    "area weight dropped from Taylor skill": Fault(
+        "core/distances/patterns.py",
+        "jnp.where(valid, weight, 0)",
+        "jnp.where(valid, 1.0, 0)",
+        "evaluation",
+    ),
+    "area weight dropped from RMS distances": Fault(
+        "data/features.py", "area * np.cos(", "area + 0 * np.cos(", "skill"
+    ),
+    "area weight dropped from modes": Fault(
+        "studies/streaming.py",
+        "np.sqrt(np.maximum(grid.area, 0))",
+        "np.ones(grid.size)",
+        "evaluation",
+    ),
+    "masked cells counted as zeros": Fault(
+        "core/regions/signals.py",
+        "coverage[:, None])",
+        "jnp.ones_like(coverage)[:, None])",
+        "regions",
+    ),
+    "one-sided links between regions": Fault(
+        "core/regions/network.py",
+        "p = erfc(size / error / 2**0.5)",
+        "p = erfc(size / error / 2**0.5) / 2",
+        "regions",
+    ),
+    "Bartlett's variance halved": Fault(
+        "core/series/bartlett.py", "steps + 1, 2.0,", "steps + 1, 1.0,", "regions"
+    ),
+    "trend left in the anomalies": Fault(
+        "studies/reduction.py", "jnp.nan), detrend=True)", "jnp.nan), detrend=False)", "constraint"
+    ),
+    "regions of WWD weighed equally": Fault(
+        "core/distances/transport.py",
+        'weight = shaped("strength", strength, region=None)',
+        'weight = jnp.sign(shaped("strength", strength, region=None))',
+        "distances_and_weights",
+    ),
+    "distance not squared in weights": Fault(
+        "core/weights/performance.py", "/ sigma) ** 2)", "/ sigma) ** 1)", "distances_and_weights"
+    ),
+    "left-out model kept in the calibration": Fault(
+        "core/weights/performance.py",
+        "included & (models != left_out)",
+        "included",
+        "distances_and_weights",
+    ),
+    "quantiles without the midpoint rule": Fault(
+        "core/weights/quantile.py",
+        ".astype(float) + 0.5)",
+        ".astype(float) + 1)",
+        "distances_and_weights",
+    ),
+    "a model depends on itself": Fault(
+        "core/weights/climwip.py",
+        "others = ~jnp.eye(len(included), dtype=bool)",
+        "others = jnp.ones((len(included),) * 2, bool)",
+        "skill",
+    ),
+    "CRPS without its half": Fault(
+        "core/weights/forecasts.py", "weights @ between / 2", "weights @ between", "skill"
+    ),
+    "F1 blind to signs": Fault(
+        "core/distances/graphs.py",
+        "nearby(ours) & (our_sign == their_sign)",
+        "nearby(ours)",
+        "evaluation",
+    ),
+    "quartimax for varimax": Fault(
+        "core/components.py", " - (rotation - padding) / cells", "", "evaluation"
+    ),
+    "years leak across folds": Fault(
+        "core/adjustment/folds.py",
+        "index % n_folds == fold",
+        "np.arange(len(index)) % n_folds == fold",
+        "adjustment_core",
+    ),
+    "a fold leaks into its own tuning": Fault(
+        "core/adjustment/folds.py",
+        "on_second + jnp.roll(on_first, 1, axis=0)",
+        "on_second + on_first",
+        "adjustment_core",
+    ),
+    "analogues from the own year": Fault(
+        "core/adjustment/constructed.py", "usable &= years", "usable = years", "adjustment_core"
+    ),
+    "December in the wrong winter": Fault(
+        "studies/adjustment/seasons.py", " + (months % 12 > self.months[-1])", "", "adjustment"
+    ),
+    "streamfunction with the wrong sign": Fault(
+        "core/adjustment/winds.py", "= -radius / 2", "= radius / 2", "adjustment_core"
+    ),
+    "corners of a face swapped": Fault(
+        "data/location.py", "s * t, (1 - s) * t]", "(1 - s) * t, s * t]", "regridding"
+    ),
+}
+
+
+def caught_by(name, compiled):
+    """The check that fails with this fault in place, if any does."""
+    fault = FAULTS[name]
+    with TemporaryDirectory() as scratch:
+        for part in ("netcs_jax", "verification"):
+            shutil.copytree(
+                ROOT / part, Path(scratch, part), ignore=shutil.ignore_patterns("__pycache__")
+            )
+        for part in ("conftest.py", "pyproject.toml"):
+            shutil.copy(ROOT / part, scratch)
+        code = (path := Path(scratch, "netcs_jax", fault.file)).read_text("utf-8")
+        path.write_text(code.replace(fault.right, fault.wrong), "utf-8")
+        settings = {
+            "NETCS_DATA": str(ROOT / "../shared/data"),
+            "JAX_COMPILATION_CACHE_DIR": compiled,
+        }
+        checks = (
+            "-x",
+            "-q",
+            "--tb=no",
+            "--hypothesis-profile=first",
+            f"verification/test_{fault.checks}.py",
+        )
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", *checks],
+            cwd=scratch,
+            env=settings | os.environ | {"COLUMNS": "400"},
+            capture_output=True,
+            text=True,
+        )
+    # A crash would show nothing about the checks, so only a failed assertion counts.
+    failed = re.search(r"^FAILED \S+::(\w+).* - (Assert|assert|Failed)", done.stdout, re.MULTILINE)
+    print(
+        f"{name:45} {failed[1] if failed else 'NOT CAUGHT: ' + ' '.join(done.stdout.splitlines()[-2:])}",
+        flush=True,
+    )
+    return failed and failed[1]
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as cache, ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = list(pool.map(partial(caught_by, compiled=cache), sys.argv[1:] or FAULTS))
+    print(f"{sum(map(bool, found))} of {len(found)} faults were caught.")
+    sys.exit(not all(found))
