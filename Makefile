@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test verify lint benchmark
+.PHONY: demo test test-slow verify faults wheel lint benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/netcs demo --out netcs-demo --overwrite
@@ -10,8 +10,17 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
+test-slow: $(VENV)/installed-test
+	$(BIN)/pytest -n 2 -m slow tests
+
 verify: $(VENV)/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile -m slow
+	$(BIN)/python -m verification $(VERIFY)
+
+faults: $(VENV)/installed-test
+	$(BIN)/python -m verification.faults
+
+wheel:
+	PYTHON=$(PYTHON) bash .ci/wheel
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -19,11 +28,10 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/pyright --pythonpath $(BIN)/python
 
 benchmark: $(VENV)/installed-test $(VENV)/installed-benchmark
-	$(BIN)/python benchmarks/pcmci.py
-	$(BIN)/python benchmarks/regions.py
+	$(BIN)/python benchmarks/workflows.py
 	$(BIN)/python benchmarks/archive.py
+	$(BIN)/python benchmarks/pcmci.py
 	$(BIN)/python benchmarks/evaluate.py
-	$(BIN)/python benchmarks/weigh.py
 	$(BIN)/python benchmarks/adjust.py
 	$(BIN)/python benchmarks/paper_network.py $(VENV)/tigramite.npz
 

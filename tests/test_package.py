@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import netcs_jax as ncs
 from verification.faults import FAULTS
 
 ROOT = Path(__file__).parent.parent
@@ -58,8 +59,10 @@ import netcs_jax.cli.commands
 assert "jax" not in sys.modules
 from netcs_jax import core
 import jax
-assert not {"xarray", "matplotlib", "pandas"} & set(sys.modules)
+assert not {"xarray", "matplotlib", "pandas", "dask"} & set(sys.modules)
 assert not jax.config.jax_enable_x64
+netcs_jax.constrain, netcs_jax.evaluate, netcs_jax.adjust
+assert not {"matplotlib", "distributed"} & set(sys.modules)
 x = np.zeros((50, 3))
 for call, cause in [
     (lambda: core.pcmci(x[:, 0], tau_max=1), "series must have shape"),
@@ -89,3 +92,16 @@ def test_the_examples_in_the_manual_run(tmp_path):
 def test_every_planted_fault_still_has_its_place():
     for name, fault in FAULTS.items():
         assert (ROOT / "netcs_jax" / fault.file).read_text("utf-8").count(fault.right) == 1, name
+
+
+def test_the_manual_names_the_whole_api_and_its_links_lead_somewhere():
+    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("api.md", "core.md"))
+    functions = [name for name in ncs.core.__all__ if name.islower()]
+    names = {*ncs.__all__, *ncs.report.__all__, *functions}
+    assert not names - set(re.findall(r"`(\w+)", text))
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "benchmarks/README.md"]:
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]

@@ -176,8 +176,8 @@ FAULTS = {
 }
 
 
-def caught_by(name, compiled):
-    """The check that fails with this fault in place, if any does."""
+def is_caught(name, compiled):
+    """Whether a check fails with this fault in place."""
     fault = FAULTS[name]
     with TemporaryDirectory() as scratch:
         for part in ("netcs_jax", "verification"):
@@ -195,28 +195,28 @@ def caught_by(name, compiled):
         checks = (
             "-x",
             "-q",
-            "--tb=no",
+            "--tb=short",
             "--hypothesis-profile=first",
             f"verification/test_{fault.checks}.py",
         )
         done = subprocess.run(
             [sys.executable, "-m", "pytest", *checks],
             cwd=scratch,
-            env=settings | os.environ | {"COLUMNS": "400"},
+            env=settings | os.environ,
             capture_output=True,
             text=True,
         )
     # A crash would show nothing about the checks, so only a failed assertion counts.
-    failed = re.search(r"^FAILED \S+::(\w+).* - (Assert|assert|Failed)", done.stdout, re.MULTILINE)
-    print(
-        f"{name:45} {failed[1] if failed else 'NOT CAUGHT: ' + ' '.join(done.stdout.splitlines()[-2:])}",
-        flush=True,
-    )
-    return failed and failed[1]
+    failed = re.search(r"(?m)^FAILED \S+::(\w+)", done.stdout)
+    caught = bool(failed and re.search(r"(?m)^E +(AssertionError|assert )", done.stdout))
+    print(f"{name:45} {failed[1] if caught else 'NOT CAUGHT'}", flush=True)
+    if done.returncode and not caught:
+        print(done.stdout[-2000:], done.stderr, flush=True)
+    return caught
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as cache, ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = list(pool.map(partial(caught_by, compiled=cache), sys.argv[1:] or FAULTS))
-    print(f"{sum(map(bool, found))} of {len(found)} faults were caught.")
+        found = list(pool.map(partial(is_caught, compiled=cache), sys.argv[1:] or FAULTS))
+    print(f"{sum(found)} of {len(found)} faults were caught.")
     sys.exit(not all(found))

@@ -3,6 +3,8 @@
 from dataclasses import fields
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
@@ -105,7 +107,8 @@ def _networks(record: Record, grid: Grid, block: int, modes: xr.Dataset, recipe:
 
 
 def _graphs(arrays: Arrays) -> core.CausalGraph:
-    return core.CausalGraph(**{each.name: arrays[each.name] for each in fields(core.CausalGraph)})
+    parts = {each.name: jnp.asarray(arrays[each.name]) for each in fields(core.CausalGraph)}
+    return jax.device_get(core.CausalGraph(**parts))
 
 
 def _against_references(

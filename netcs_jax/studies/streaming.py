@@ -22,7 +22,6 @@ CHUNK_VALUES = 2**22
 _FEW_STEPS = 0.01
 # Steps count for all cells or none, so the sums over time alone are shared.
 _BY_CELL = CycleSums(None, None, None, 1, 1, 1)  # pyright: ignore[reportArgumentType]
-_CYCLE_BY_CELL = Cycle(1, 0, 1)  # pyright: ignore[reportArgumentType]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +91,8 @@ def _first_pass(
         if level is None and not gaps.all():
             level = values[gaps.argmin()].copy()
         if level is not None:
+            # Waiting for the last chunk keeps unread ones from piling up.
+            sums = jax.block_until_ready(sums)
             sums = _add_sums(sums, values, level, time, phase, record.timeline.n_phases)
     if sums is None:
         raise InputError("all of its values are missing")
@@ -110,15 +111,15 @@ def _chunks(
     length = -(-n_blocks // n_chunks) * block
     phases = np.zeros(n_chunks * length, int)
     phases[timeline.step] = timeline.phase
-    source, pending, taken = blocks_on(record.run, grid, record.years), np.empty((0, n_cells)), 0
+    source, taken = blocks_on(record.run, grid, record.years), 0
+    pending = next(source)
     for start in range(0, len(phases), length):
-        values, stop = (
-            np.full((length, n_cells), np.nan),
-            np.searchsorted(timeline.step, start + length),
-        )
+        values = np.full((length, n_cells), np.nan, pending.dtype)
+        stop = np.searchsorted(timeline.step, start + length)
         while taken < stop:
             pending = pending if len(pending) else next(source)
             rows, pending = np.split(pending, [stop - taken])
+            values = values.astype(np.promote_types(values.dtype, rows.dtype), copy=False)
             values[timeline.step[taken : taken + len(rows)] - start] = rows
             taken += len(rows)
         values[np.isnan(values[:, needed]).any(axis=1)] = np.nan
@@ -131,14 +132,17 @@ def _chunks(
     next(source, None)
 
 
-@partial(jax.jit, static_argnames="n_phases")
+# Whole rows are added in place: `vmap` over cells would transpose every chunk, and twice the sums.
+@partial(jax.jit, static_argnames="n_phases", donate_argnames="sums")
 def _add_sums(
     sums: CycleSums | None, values: Any, level: Any, time: Any, phase: Any, n_phases: int
 ) -> CycleSums:
-    counted = jnp.isfinite(values).any(axis=1)
-    of_cell = partial(cycle_sums, counted=counted, time=time, phase=phase, n_phases=n_phases)
-    new = jax.vmap(of_cell, in_axes=1, out_axes=_BY_CELL)(values - level[None, :])
-    return new if sums is None else jax.tree.map(jnp.add, sums, new)
+    counted = jnp.isfinite(values).any(axis=1, keepdims=True)
+    return cycle_sums(_about(values, level), counted, time[:, None], phase, n_phases, sums)
+
+
+def _about(values: Any, level: Any) -> jax.Array:
+    return values.astype(float) - level.astype(float)[None, :]
 
 
 @partial(jax.jit, static_argnames="smoothing")
@@ -148,13 +152,16 @@ def _fit(sums: CycleSums, smoothing: int) -> Cycle:
         complete = jnp.all((cycle.scale > 0) | (sums.n == 0))
         return cycle._replace(scale=jnp.where(complete, cycle.scale, 0))
 
-    return jax.vmap(of_cell, in_axes=(_BY_CELL,), out_axes=_CYCLE_BY_CELL)(sums)
+    sums = sums._replace(n=sums.n[:, 0], t=sums.t[:, 0], tt=sums.tt[:, 0])
+    cycle = jax.vmap(of_cell, in_axes=(_BY_CELL,), out_axes=-1)(sums)
+    return cycle._replace(slope=cycle.slope[None, :])
 
 
 @partial(jax.jit, static_argnames="block")
 def _anomalies(
     cycle: Cycle, values: Any, level: Any, time: Any, phase: Any, weight: Any, block: int
 ) -> jax.Array:
-    remove = jax.vmap(remove_cycle, in_axes=(_CYCLE_BY_CELL, 1, 1, None, None), out_axes=1)
-    anomalies = remove(cycle, values - level[None, :], jnp.isfinite(values), time, phase)
+    anomalies = remove_cycle(
+        cycle, _about(values, level), jnp.isfinite(values), time[:, None], phase
+    )
     return core.block_means(anomalies, block) * weight[None, :]

@@ -49,12 +49,17 @@ def select_eagerly(correlation: Array, samples: Array, levels: Array, lags: rang
     """The same for known values, with the room that each level turns out to need."""
     candidates = candidate_columns(_n_series(correlation, lags), lags)
     most, found = candidates.stop - candidates.start, []
-    for level in levels.tolist():
+    listed = levels.tolist()
+    for level in listed:
         # Roughly this many pass by chance; a wrong guess costs only a second search.
-        room = min(round_up(int(12 + level * most / 4), 24), most)
+        # Several levels share their compiled code by taking coarser sizes.
+        need = int(12 + level * most / 4)
+        room = min(16 if need <= 16 and len(listed) == 1 else round_up(need, 24), most)
         search = partial(_search, correlation, samples, level, lags)
         while (parents := search(room)).status.item() == Status.OVERFLOW:
             room = min(round_up(3 * room // 2, 24), most)
+        if len(listed) == 1:
+            return parents
         found.append(jax.device_get(parents))
     width = max(each.columns.shape[1] for each in found)
     padded = [

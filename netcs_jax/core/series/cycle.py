@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -29,12 +28,23 @@ class Cycle(NamedTuple):
 
 
 def cycle_sums(
-    values: Array, counted: Array, time: Array, phase: Array, n_phases: int
+    values: Array,
+    counted: Array,
+    time: Array,
+    phase: Array,
+    n_phases: int,
+    earlier: CycleSums | None = None,
 ) -> CycleSums:
-    """The sums of one series, which should be near zero in level to keep their precision."""
+    """The sums of a series, which should be near zero in level to keep their precision.
+
+    For many series, `counted` and `time` are columns. The sums are added to `earlier` ones.
+    """
     x, t = jnp.where(counted, values, 0), jnp.where(counted, time, 0)
     terms = counted.astype(t.dtype), t, t * t, x, t * x, x * x
-    return CycleSums(*(jax.ops.segment_sum(term, phase, n_phases) for term in terms))
+    starts = earlier or [jnp.zeros((n_phases, *term.shape[1:]), term.dtype) for term in terms]
+    return CycleSums(
+        *(start.at[phase].add(term) for start, term in zip(starts, terms, strict=True))
+    )
 
 
 def fit_cycle(

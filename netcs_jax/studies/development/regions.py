@@ -83,7 +83,7 @@ def _as_mask(regions: Any, field: xr.DataArray, name: str) -> np.ndarray:
     """[region, cell]"""
     regions = regions["mask"] if isinstance(regions, xr.Dataset) else regions
     if isinstance(regions, xr.DataArray) and {"lat", "lon"} <= regions.indexes.keys():
-        nothing = -1 if regions.ndim == 2 and regions.dtype != bool else False
+        nothing: Any = -1 if regions.ndim == 2 and regions.dtype != bool else False
         regions = regions.reindex(lat=field["lat"], lon=field["lon"], fill_value=nothing)
         regions = regions.transpose(..., "lat", "lon")
     values = np.asarray(regions)
