@@ -2,25 +2,19 @@
 
 import argparse
 import secrets
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
-import xarray as xr
 from scipy import ndimage, stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit
-from timing import NETCS, READ, header, process, row, seconds
+from timing import header, row, seconds
 
-import netcs_jax as ncs
 from netcs_jax import core
 
 # CESM2's grid: 42 rows of targets, and 21 more of circulation on each side.
@@ -121,61 +115,8 @@ def dea(seed: int) -> None:
     compare("DEA, J among 200", ours, peers)
 
 
-_CALL = """
-import ast, sys, time, netcs_jax as ncs
-for _ in range(2):
-    start = time.perf_counter()
-    ncs.adjust(*sys.argv[1:4], **ast.literal_eval(sys.argv[4]))
-    print(time.perf_counter() - start)
-"""
-
-
-def files(seed: int) -> None:
-    print()
-    header(
-        "files", "method", "reading", "xarray, cold", "xarray, warm", "command", "its peak memory"
-    )
-
-    def timed(name: str, run: ncs.synthetic.ForcedRun, method: str, *fixed: float) -> None:
-        with TemporaryDirectory() as scratch:
-            paths = run.write(Path(scratch, "run"))
-            gmst = paths[2].rename(Path(scratch, "gmst.csv"))
-            sources, options = (*paths[:2], gmst), {"method": method, "season": "JJA"}
-            reading = float(process(sys.executable, "-c", READ, paths[0].parent)[2][0])
-            words = process(
-                sys.executable, "-c", _CALL, *sources, options | {"penalty": fixed or None}
-            )[2]
-            flags = "--method", method, "--season", "JJA", *(("--penalty", *fixed) if fixed else ())
-            wall, memory, _ = process(
-                NETCS, "adjust", *sources, *flags, "--out", scratch, "--quiet"
-            )
-        times = (f"{float(value):.1f} s" for value in (reading, *words, wall))
-        row(name, method + ", fixed" * bool(fixed), *times, f"{memory:.1f} GB")
-
-    small = ncs.synthetic.nudged_pair(seed).forced
-    for method in ("ridge", "memory", "analogues", "dea"):
-        timed("864 cells", small, method)
-    flow, warmth, gmst = fields(seed)
-    days = pd.date_range("1979", "2024")
-    time = days[days.month.isin([6, 7, 8])]
-    large = ncs.synthetic.ForcedRun(
-        xr.DataArray(
-            np.float32(290 + warmth).reshape(len(time), -1, 288),
-            {"time": time, "lat": LAT[BAND], "lon": LON},
-            name="tas",
-        ),
-        xr.DataArray(
-            np.float32(1e5 + 500 * flow).reshape(len(time), -1, 288),
-            {"time": time, "lat": LAT, "lon": LON},
-            name="psl",
-        ),
-        pd.Series(gmst[::92], pd.Index(YEAR[::92], name="year"), name="gmst"),
-    )
-    timed("12,096 cells", large, "ridge", PENALTY)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ridge, analogues, dea, files)}
+    parts = {part.__name__: part for part in (ridge, analogues, dea)}
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options.add_argument("--seed", type=int, default=secrets.randbelow(10**6))

@@ -58,12 +58,16 @@ def write_members(folder: Path, kind: str, members: range) -> None:
         list(pool.map(partial(write_member, folder, kind), members))
 
 
+def write_targets(path: Path) -> None:
+    values = np.random.default_rng().uniform(2, 6, N_MODELS)
+    path.write_text("\n".join(["model,ECS", *(f"M{at},{x}" for at, x in enumerate(values))]))
+
+
 def measure(root: Path, kind: str, n_members: int) -> None:
     members, few, targets = root / "members", root / "few", root / "targets.csv"
     write_members(members, kind, range(n_members))
     write_members(few, "6°", range(N_MODELS))
-    values = np.random.default_rng().uniform(2, 6, N_MODELS)
-    targets.write_text("\n".join(["model,ECS", *(f"M{at},{x}" for at, x in enumerate(values))]))
+    write_targets(targets)
     options = "--reference", ERSST, "--targets", targets, "--out", root, "--overwrite", "--quiet"
     reading = min(float(process(sys.executable, "-c", READ, members).words[0]) for _ in range(2))
     start = process(NETCS, "constrain", few, *options).seconds

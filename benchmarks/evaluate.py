@@ -45,10 +45,10 @@ def pcmci_plus(seed: int) -> None:
         )
 
 
-def smooth_noise(random: np.random.Generator, steps: int) -> np.ndarray:
-    """A 2.5° field with about the spatial scale of sea-level pressure."""
-    noise = random.standard_normal((steps, 71, 144), np.float32)
-    return ndimage.gaussian_filter(noise, (0, 3, 4), mode="wrap")
+def smooth_noise(random: np.random.Generator, steps: int, shape: tuple = (71, 144)) -> np.ndarray:
+    """A global field with about the spatial scale of sea-level pressure."""
+    noise = random.standard_normal((steps, *shape), np.float32)
+    return ndimage.gaussian_filter(noise, (0, shape[0] / 24, shape[1] / 36), mode="wrap")
 
 
 def varimax(seed: int) -> None:
@@ -103,25 +103,25 @@ def daily_files(seed: int) -> None:
         "command's peak memory",
     )
     random = np.random.default_rng(seed)
-    for years in (7, 70):
-        with TemporaryDirectory() as scratch:
-            Path(scratch, "members").mkdir()
-            dates = xr.date_range("1948", periods=365 * years, calendar="noleap")
-            coords = [
-                ("time", dates),
-                ("lat", np.arange(-87.5, 90, 2.5)),
-                ("lon", np.arange(0, 360, 2.5)),
-            ]
-            for name in ("reference", "members/first", "members/second"):
-                field = xr.DataArray(smooth_noise(random, len(dates)), coords, name="psl")
-                field.to_netcdf(f"{scratch}/{name}.nc")
-            members, reference = f"{scratch}/members", f"{scratch}/reference.nc"
-            reading = 1.5 * float(process(sys.executable, "-c", READ, members)[2][0])
-            wall, memory, _ = process(
-                NETCS, "evaluate", members, "--reference", reference, "--out", scratch, "--quiet"
-            )
-            times = f"{reading:.1f} s", f"{wall:.1f} s"
-            row(f"a reference and 2 members, {years} years", *times, f"{memory:.2f} GB")
+    years = 70
+    with TemporaryDirectory() as scratch:
+        Path(scratch, "members").mkdir()
+        dates = xr.date_range("1948", periods=365 * years, calendar="noleap")
+        coords = [
+            ("time", dates),
+            ("lat", np.arange(-87.5, 90, 2.5)),
+            ("lon", np.arange(0, 360, 2.5)),
+        ]
+        for name in ("reference", "members/first", "members/second"):
+            field = xr.DataArray(smooth_noise(random, len(dates)), coords, name="psl")
+            field.to_netcdf(f"{scratch}/{name}.nc")
+        members, reference = f"{scratch}/members", f"{scratch}/reference.nc"
+        reading = 1.5 * float(process(sys.executable, "-c", READ, members).words[0])
+        wall, memory, *_ = process(
+            NETCS, "evaluate", members, "--reference", reference, "--out", scratch, "--quiet"
+        )
+        times = f"{reading:.1f} s", f"{wall:.1f} s"
+        row(f"a reference and 2 members, {years} years", *times, f"{memory:.2f} GB")
 
 
 if __name__ == "__main__":

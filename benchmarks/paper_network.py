@@ -59,7 +59,7 @@ if __name__ == "__main__":
         sys.exit()
     if not kept.exists():
         run_tigramite(kept)
-    _, memory, words = process(sys.executable, __file__, kept, "ours")
+    _, memory, _, words = process(sys.executable, __file__, kept, "ours")
     cold, warm, peer, parents = map(float, words)
     header("parents a target", "cold", "warm", "peak memory", "tigramite", "ratio")
     times = f"{cold:.1f} s", f"{warm:.2f} s", f"{memory:.2f} GB", f"{peer:.0f} s"

@@ -76,10 +76,44 @@ def test_select_overrides_each_choice(tree, field):
     assert names(source_id="b", variant="*p3*") == ["B_r1i1p3f1"]
     assert names(without=["A", "B_r1i1p3f1"]) == ["B_r1i1p1f1"]
     assert_array_equal(ncs.open_field(tree, "tos", select={"grid": "gr"}), field[:180] + 5)
-    with pytest.raises(ncs.InputError, match="No file has the model d; there are: A, B, C"):
+    with pytest.raises(ncs.InputError, match="No file has the model d; there are: A, A-p1, B"):
         names(model=["A", "D"])
     with pytest.raises(ncs.InputError, match="overlap in time"):
         names(experiment=["historical", "piControl"])
+
+
+def test_select_knows_the_names_that_models_are_given(tree, field, tmp_path):
+    for model in "AB":
+        (folder := tmp_path / model / "r1i1p1f1").mkdir(parents=True)
+        field.to_netcdf(folder / "sst.nc")
+    for source in (tmp_path, {"A": field, "B": field}):
+        for select in ({"model": "B"}, {"without": "A"}):
+            assert ncs.open_ensemble(source, select=select).models == ["B"]
+    assert ncs.open_ensemble(tree, "tos", select={"model": "B-p3"}).models == ["B-p3"]
+    assert "without=typo" in ncs.open_ensemble(tmp_path, select={"without": "typo"}).notes[0]
+
+
+def test_a_file_is_judged_by_what_it_holds(field, tmp_path):
+    for model in "AB":
+        field.to_netcdf(tmp_path / f"tosanom_Omon_{model}_historical_r1i1p1f1_gn.nc")
+    assert ncs.open_ensemble(tmp_path, "tos").models == ["A", "B"]
+    (tmp_path / "tosanom_Omon_C_historical_r1i1p1f1_gn.nc.part").write_bytes(b"CDF")
+    with pytest.raises(ncs.InputError, match=r"nc\.part cannot be read"):
+        ncs.open_ensemble(tmp_path)
+
+
+def test_parts_that_belong_together_are_joined_and_no_others(field, tmp_path):
+    def cmip5(part, date):
+        return part.assign_attrs(table_id=f"Table Omon ({date}) 6e535")
+
+    put(tmp_path, cmip5(field[:100], "2011"), "A")
+    put(tmp_path, cmip5(field[88:100] + 5, "2013"), "A", experiment="rcp45", version="v20100101")
+    put(tmp_path, cmip5(field[100:200], "2013"), "A", experiment="rcp45")
+    put(tmp_path, cmip5(field[200:], "2013"), "A", experiment="rcp45", version="v20210101")
+    for experiment in ("midHolocene", "esm-rcp85", "G6sulfur"):
+        put(tmp_path, field[100:] + 5, "A", experiment=experiment)
+    put(tmp_path, field + 5, "B", experiment="lgm")
+    assert_array_equal(ncs.open_field(tmp_path), field)
 
 
 def test_one_of_two_scenarios_is_never_guessed(field, tmp_path):
@@ -105,6 +139,8 @@ def test_a_catalogue_a_tree_and_a_member_dimension_give_the_same_members(field):
     for source in (
         catalogue,
         xr.DataTree.from_dict(nodes),
+        xr.DataTree.from_dict({f"CMIP/X/{path}": node for path, node in nodes.items()}),
+        stacked.assign_coords(member_id=[f"A_{x}" for x in variants]).assign_attrs(source_id="Z"),
         xr.DataTree.from_dict(catalogue),
         stacked.assign_attrs(source_id="A"),
     ):
@@ -131,6 +167,9 @@ def test_land_comes_from_each_models_own_map(field, tmp_path):
         ncs.open_ensemble(tmp_path)
     assert_allclose(ncs.open_field(tmp_path, select={"model": "A"}), field)
     assert_allclose(ncs.open_field(tmp_path, select={"without": ["B", "sftlf"]}), ts)
+    next(tmp_path.rglob("sftlf*.nc")).write_bytes(b"cut off")
+    with pytest.raises(ncs.InputError, match=r"sftlf.*cannot be read"):
+        ncs.open_field(tmp_path, "ts", select={"model": "A"})
 
 
 def test_inspect_tells_every_problem_at_once(field, tmp_path, capsys):

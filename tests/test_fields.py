@@ -71,6 +71,35 @@ def test_parts_may_differ_in_scale_and_calendar_and_a_scenario_gives_way(field, 
     assert_array_equal(read.time.dt.month, field.time.dt.month)
 
 
+def test_fill_values_are_found_beside_each_other_and_in_files_of_one_month(field):
+    spoiled = field.fillna(0).astype(float)
+    spoiled[0], spoiled[30], spoiled[50, 10, 30], spoiled[50, 10, 31] = np.nan, 0, -9.99, -1000
+    expected = field.where((spoiled != 0) & (spoiled > -9))
+    assert_array_equal(ncs.open_field(spoiled), expected)
+    assert_array_equal(ncs.open_field([spoiled[at : at + 1] for at in range(60)]), expected[:60])
+    halo = xr.concat(
+        [
+            field[..., -1:].assign_coords(lon=[-6.0]) * np.nan,
+            field,
+            field[..., :1].assign_coords(lon=[360.0]),
+        ],
+        "lon",
+    )
+    assert_array_equal(ncs.open_field(halo), field)
+
+
+@pytest.mark.parametrize("calendar", ["360_day", "standard"])
+@pytest.mark.parametrize(("start", "lead"), [("01", 1), ("01", 0), ("16", 0.5)])
+def test_months_since_with_bounds(field, tmp_path, calendar, start, lead):
+    attrs = {"units": f"months since 1995-01-{start}", "calendar": calendar, "bounds": "edges"}
+    stamps = np.arange(240.0) + (lead == 1)
+    dataset = field.to_dataset().assign_coords(time=("time", stamps, attrs))
+    dataset.assign(edges=(("time", "two"), stamps[:, None] + [-lead, 1 - lead])).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    assert_array_equal(ncs.open_field(tmp_path).time.dt.month, field.time.dt.month)
+
+
 def test_land_as_zeros_is_not_averaged_into_the_coast(world):
     member, distances = (
         world.member("Pseudo-01"),

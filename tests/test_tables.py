@@ -172,3 +172,8 @@ def test_a_workbook_with_two_tables_is_refused(saved, tmp_path):
             pd.read_csv(saved(CLEAN)).to_excel(book, sheet_name=sheet, index=False)
     with pytest.raises(ncs.InputError, match="several of its sheets"):
         read_targets(tmp_path / "two.xlsx")
+
+
+def test_rows_that_sum_up_the_others_are_no_models(tmp_path):
+    (path := tmp_path / "ecs.csv").write_text("model,ECS\nA,2\nB,4\nMulti-model mean,3\nTotal,6\n")
+    assert read_targets(path).table.index.tolist() == ["A", "B"]

@@ -43,8 +43,8 @@ def assert_that(value, relation, limit):
     """Every element of `value` stands in the relation, one of <, ≤, > and ≥, to `limit`."""
     values, limits = (x.ravel() for x in np.broadcast_arrays(*map(np.asarray, (value, limit))))
     excess = (values.astype(float) - limits.astype(float)) * (1 if relation in "<≤" else -1)
-    worst = np.argmax(excess)
-    _note(excess[worst], f"{relation} {limits[worst]:.3g}", f"{values[worst]:.3g}")
+    for worst in np.argsort(excess)[-1:]:
+        _note(excess[worst], f"{relation} {limits[worst]:.3g}", f"{values[worst]:.3g}")
     assert _RELATIONS[relation](values, limits).all(), f"{value} is not {relation} {limit}"
 
 

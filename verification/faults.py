@@ -29,7 +29,7 @@ FAULTS = {
     "lag off by one": Fault(
         "core/series/lagged.py",
         "padded, window - lag, steps)",
-        "padded, window - lag - (lag > 1), steps)",
+        "padded, window - jnp.where(lag > 1, lag - 1, lag), steps)",
         "against_tigramite",
     ),
     "source and target swapped": Fault(
@@ -211,7 +211,7 @@ def is_caught(name, compiled):
     caught = bool(failed and re.search(r"(?m)^E +(AssertionError|assert )", done.stdout))
     print(f"{name:45} {failed[1] if caught else 'NOT CAUGHT'}", flush=True)
     if done.returncode and not caught:
-        print(done.stdout[-2000:], done.stderr, flush=True)
+        print(*re.findall(r"(?m)^E +\w+Error.*", done.stdout), done.stderr, flush=True)
     return caught
 
 

@@ -1,5 +1,6 @@
 """Entry point of `netcs`."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -8,6 +9,8 @@ from netcs_jax.cli.arguments import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input prints one message, writes no result and returns 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
     if "select" in options:
         pairs = options["select"]

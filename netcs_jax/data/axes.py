@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import cftime
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from netcs_jax.data.files import open_lazily
 from netcs_jax.data.grid import SAME_DEGREES, Grid
 from netcs_jax.data.mesh import Mesh
+from netcs_jax.data.months import month_numbers
 from netcs_jax.errors import InputError
 
 AXES = "latitude", "longitude"
@@ -118,7 +120,7 @@ def dates_of(dataset: xr.Dataset, time: xr.DataArray) -> np.ndarray:
     """The stamps, moved to mid-interval if they mark the end, which lies in the next month."""
     name = time.attrs.get("bounds", time.encoding.get("bounds"))
     if name not in dataset.variables:
-        return _by_stored_bounds(time, name)
+        return _by_stored_bounds(dataset, time, name) if name else time.values
     if dataset[name].dtype.kind != time.dtype.kind or time.dims[0] not in dataset[name].dims:
         return time.values
     bounds = dataset[name].variable.transpose(time.dims[0], ...).values.reshape(time.size, -1)
@@ -126,19 +128,22 @@ def dates_of(dataset: xr.Dataset, time: xr.DataArray) -> np.ndarray:
     return start + (end - start) / 2 if np.any(time.values >= end) else time.values
 
 
-def _by_stored_bounds(time: xr.DataArray, name: str | None) -> np.ndarray:
-    """A DataArray has lost its bounds, but remembers the file that has them."""
-    if name and (source := time.encoding.get("source")):
+def _by_stored_bounds(dataset: xr.Dataset, time: xr.DataArray, name: str) -> np.ndarray:
+    """A DataArray has lost its bounds, but may remember the file that has them."""
+    for source in {x.encoding.get("source") for x in (time, *dataset.values())} - {None}:
         with suppress(OSError, InputError, KeyError):
-            stored, close = open_lazily(source)
+            stored, close = open_lazily(str(source))
             close()
             if name in stored.variables:
                 axis = stored[time.name]
-                moved = dict(zip(axis.values, dates_of(stored, axis), strict=True))
-                first = axis.values[0]
-                return (
-                    np.array([moved[x] for x in time.values])
-                    if moved[first] != first
-                    else time.values
+                shift = pd.Timedelta(dates_of(stored, axis)[0] - axis.values[0])
+                return time.values + (
+                    shift.to_numpy() if time.dtype.kind == "M" else shift.to_pytimedelta()
                 )
+    months = month_numbers(time.values)
+    if (months.min() % 12, months.max() % 12) == (1, 0) and (time.dt.day == 1).all():
+        raise InputError(
+            "its dates run from 1 February to 1 January, and may mark the end of each month. Pass "
+            f"the Dataset with its {name}"
+        )
     return time.values

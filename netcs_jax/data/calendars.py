@@ -10,7 +10,7 @@ import xarray as xr
 from netcs_jax.errors import InputError
 
 _SPELLINGS = {"360": "360_day", "365": "365_day", "366": "366_day", "no_leap": "noleap"}
-_IN_MONTHS = re.compile(r"months? since (\d+)-(\d+)", re.IGNORECASE)
+_IN_MONTHS = re.compile(r"months? since (\d+)-(\d+)(?:-(\d+))?", re.IGNORECASE)
 
 
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:
@@ -45,9 +45,12 @@ def _dates(numbers: bytes, dtype: np.dtype, units: str, calendar: str) -> np.nda
         if not np.isfinite(values).all():
             raise ValueError("some dates are missing")
         values = values.astype(float)
-    if start := _IN_MONTHS.match(units):
-        months = 12 * int(start[1]) + int(start[2]) - 1 + np.floor(values + 1e-6).astype(int)
-        return mid_month(months, np.zeros(0, "M8[s]"))
+    if (start := _IN_MONTHS.match(units)) and calendar != "360_day":
+        # Months of unequal length are no unit, so dates are only as exact as those of 30 days.
+        days = 30 * (12 * int(start[1]) + int(start[2]) - 1 + values) + int(start[3] or 1) - 1
+        months, day = np.divmod(np.floor(days + 1e-4).astype(int), 30)
+        first = (months - 12 * 1970).astype("M8[M]").astype("M8[s]")
+        return first + day.clip(max=27).astype("m8[D]")
     axis = xr.Variable("time", values, {"units": units, "calendar": calendar})
     try:
         return xr.coders.CFDatetimeCoder(use_cftime=False).decode(axis).values

@@ -2,20 +2,28 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.facets import Facets, member_name, models_by_physics, without_variant
+from netcs_jax.data.facets import (
+    Facets,
+    folder_model,
+    member_name,
+    models_by_physics,
+    with_physics,
+    without_variant,
+)
 from netcs_jax.data.joining import follows, join
 from netcs_jax.data.land import is_land_map
 from netcs_jax.data.months import Years
 from netcs_jax.data.opening import Findings, Labelled, parts_of
 from netcs_jax.data.run import Run
-from netcs_jax.data.selection import Query, Selector
+from netcs_jax.data.selection import Query, Selector, wishes
 from netcs_jax.data.sources import Source, entries, header, named_items
 from netcs_jax.errors import InputError, some
 
@@ -82,6 +90,7 @@ def open_run(source: Source, query: Query | None = None) -> Run:
 
 def _parts(source: Source, query: Query) -> list[Labelled]:
     found = parts_of(source, query, findings := Findings())
+    findings.require_met(query.select)
     findings.problems.refuse()
     if not found:
         raise InputError("The source holds no field over time")
@@ -133,21 +142,17 @@ def find_ensemble(source: Source | Ensemble, query: Query, progress: bool = Fals
 
 def search(source: Source | Ensemble, query: Query, findings: Findings, progress: bool) -> Ensemble:
     """The members that can be opened."""
-    members = []
-    if not isinstance(source, Ensemble) and (keyed := named_items(source)) is not None:
-        for key, item in keyed.items():
-            runs = _members(parts_of(item, query, findings), without_variant(key), findings)
+    keyed = None if isinstance(source, Ensemble) else named_items(source)
+    members = _runs(source, folder_model, query, findings, progress) if keyed is None else []
+    wanted = wishes(query.select)
+    for key, item in (keyed or {}).items():
+        if not findings.rules_out(
+            Facets(variable=key), None, {"without": wanted.get("without", [])}
+        ):
+            model = without_variant(key)
+            runs = _runs(item, lambda _, model=model: model, query, findings, False)
             members += [replace(runs[0], name=key)] if len(runs) == 1 else runs
-    else:
-        items = source if isinstance(source, list | tuple) else [source]
-        members = [item for item in items if isinstance(item, Run)]
-        for ensemble in (item for item in items if isinstance(item, Ensemble)):
-            members += ensemble.members
-            findings.notes += ensemble.notes
-        if members and query.select:
-            raise InputError("select is for sources, and these members are already open")
-        if unopened := [item for item in items if not isinstance(item, Run | Ensemble)]:
-            members += _members(parts_of(unopened, query, findings, progress), None, findings)
+    findings.require_met(query.select)
     members.sort(key=lambda member: member.name)
     held = {member.variable: member for member in members if member.variable}
     if len(held) > 1:
@@ -162,16 +167,37 @@ def search(source: Source | Ensemble, query: Query, findings: Findings, progress
             )
     given = [str(member.model) for member in members]
     models = models_by_physics([member.name for member in members], given)
+    for at, member in enumerate(members):
+        # A variant that was asked for by its own name keeps that, though it is there alone.
+        own = with_physics(member.model, member.name)
+        models[at] = own if own and own.lower() in wanted.get("model", []) else models[at]
     if split := set(models) - set(given):
         findings.notes.append(f"Physics variants count as models of their own: {some(split, 12)}.")
     runs = (replace(run, model=model) for run, model in zip(members, models, strict=True))
     return Ensemble(tuple(runs), tuple(dict.fromkeys(findings.notes)))
 
 
-def _members(found: list[Labelled], key: str | None, findings: Findings) -> list[Run]:
+def _runs(
+    source: Any, default_model: Callable, query: Query, findings: Findings, progress: bool
+) -> list[Run]:
+    """The members that are open already, and those in the rest of the source."""
+    items = source if isinstance(source, list | tuple) else [source]
+    runs = [item for item in items if isinstance(item, Run)]
+    for ensemble in (item for item in items if isinstance(item, Ensemble)):
+        runs += ensemble.members
+        findings.notes += ensemble.notes
+    if runs and query.select:
+        raise InputError("select is for sources, and these members are already open")
+    if unopened := [item for item in items if not isinstance(item, Run | Ensemble)]:
+        query = replace(query, default_model=default_model)
+        runs += _members(parts_of(unopened, query, findings, progress), findings)
+    return runs
+
+
+def _members(found: list[Labelled], findings: Findings) -> list[Run]:
     groups, unnamed = defaultdict(list), Counter()
     for each in found:
-        model = each.facets.model or key or (each.path and each.path.absolute().parent.name)
+        model = each.facets.model
         if not model:
             raise InputError(
                 "A field in memory does not say which model it is from: set its source_id "

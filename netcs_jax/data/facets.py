@@ -10,6 +10,10 @@ from typing import Any
 import xarray as xr
 
 VARIANT = r"r\d+i\d+p(\d+)(?:f\d+)?"
+SCENARIO = re.compile(r"(esm-)?(ssp|rcp)\d")
+EXPERIMENT = re.compile(
+    r"historical.*|hist-.+|esm-hist|(ssp|rcp)\d+|piControl|amip|1pctCO2|abrupt.*"
+)
 MEMBER_DIMS = ("member", "member_id", "realization", "variant_label", "model", "source_id")
 ATTRIBUTES = {
     "variable": "variable_id",
@@ -52,7 +56,9 @@ class Facets:
         match = _ESMVALTOOL_NAME.match(path.stem) or _CMIP_NAME.match(path.stem)
         folders = (*path.resolve().parts[-3:], *path.parts[-3:])
         versions = [f"v{found[1]}" for found in map(_VERSION.fullmatch, folders) if found]
-        return cls(**(match.groupdict() if match else {}), version=max(versions, default=None))
+        variant = path.parent.name if re.fullmatch(VARIANT, path.parent.name) else None
+        named = match.groupdict() if match else {"variant": variant}
+        return cls(**named, version=max(versions, default=None))
 
     def refined(self, dataset: xr.Dataset, run: xr.DataArray | None = None) -> "Facets":
         """With what the metadata of a dataset, and of one run in it, says instead."""
@@ -66,11 +72,15 @@ class Facets:
         }
         # Coordinates come first: concatenation keeps the attributes of the first run alone.
         coords = {} if run is None else {n: x for n, x in run.coords.items() if not x.ndim}
-        for facet, names in (
-            ("model", ("source_id", "model", "member_model")),
-            ("variant", MEMBER_DIMS[:4]),
-        ):
-            found[facet] = next((coords[x].item() for x in names if x in coords), found[facet])
+        labels = [coords[x].item() for x in MEMBER_DIMS[:4] if x in coords]
+        # A plain count says less than a variant label beside it.
+        found["variant"] = min(labels, key=lambda x: isinstance(x, int), default=found["variant"])
+        if labels and (whole := re.fullmatch(rf"(.+)_({VARIANT})", str(found["variant"]))):
+            found["model"], found["variant"] = whole[1], whole[2]
+        models = (coords[x].item() for x in ("source_id", "model", "member_model") if x in coords)
+        found["model"] = next(models, found["model"])
+        # CMIP5 writes "Table Amon (17 July 2013)" and a checksum.
+        found["table"] = found["table"] and re.sub(r"^Table (\S+).*", r"\1", str(found["table"]))
         return Facets(**{facet: _text(value) for facet, value in found.items()})
 
 
@@ -87,6 +97,20 @@ def split_members(data: xr.DataArray) -> Iterator[xr.DataArray]:
     labelled = data.assign_coords({dim: data[dim]})
     for index in range(data.sizes[dim]):
         yield from split_members(labelled.isel({dim: index}))
+
+
+def folder_model(path: Path | None) -> str | None:
+    """The nearest folder that is not named after a variant or an experiment."""
+    names = [folder.name for folder in path.absolute().parents] if path else []
+    return next(
+        (x for x in names if not (re.fullmatch(VARIANT, x) or EXPERIMENT.fullmatch(x))), None
+    )
+
+
+def with_physics(model: str | None, variant: str | None) -> str | None:
+    """The model's name with its physics variant, such as GISS-E2-1-G-p3."""
+    match = re.search(rf"{VARIANT}$", variant or "")
+    return f"{model}-p{match[1]}" if model and match else None
 
 
 def without_variant(name: str) -> str:

@@ -16,6 +16,7 @@ from netcs_jax.data.calendars import with_dates
 from netcs_jax.errors import InputError, naming
 
 NETCDF_SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
+_UNFINISHED = ".gz", ".bz2", ".part", ".crdownload"
 _ZARR_MARKS = ".zgroup", ".zmetadata", "zarr.json"
 _UNDECODED = {"cache": False, "decode_times": False, "decode_timedelta": False}
 _SECOND = 10**9
@@ -50,9 +51,15 @@ def _search(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
             if path.is_dir():
                 yield from _search(path, (*above, real))
-            # A broken link stays in, so that it is reported and its member is not silently lost.
-            elif path.suffix.lower() in NETCDF_SUFFIXES:
+            # A broken link or download stays in, so that it is reported and no member is lost.
+            elif path.suffix.lower() in NETCDF_SUFFIXES or _is_unfinished(path):
                 yield path
+
+
+def _is_unfinished(path: Path) -> bool:
+    """Packed or partly downloaded, with no finished file beside it."""
+    whole = path.with_suffix("")
+    return path.suffix in _UNFINISHED and whole.suffix in NETCDF_SUFFIXES and not whole.exists()
 
 
 def open_lazily(path: str | os.PathLike) -> tuple[xr.Dataset, Callable[[], None]]:
@@ -66,7 +73,7 @@ def open_lazily(path: str | os.PathLike) -> tuple[xr.Dataset, Callable[[], None]
     except FileNotFoundError:
         raise
     except (OSError, RuntimeError, ValueError, KeyError) as error:
-        kind = "Zarr" if stored else "NetCDF; is it truncated?"
+        kind = "Zarr" if stored else "NetCDF; is it truncated or packed?"
         raise InputError(f"{path} cannot be read as {kind} ({error})") from error
     with naming(str(path)):
         dataset = with_dates(dataset)

@@ -35,7 +35,10 @@ class Grid:
             raise InputError("a latitude is repeated")
         east = lon - 360 * np.floor((lon + SAME_DEGREES) / 360)
         columns = np.argsort(east, kind="stable")
-        columns = columns[np.diff(east[columns], prepend=-np.inf) > SAME_DEGREES]
+        # Of a repeated longitude the inner column counts, since a halo may be masked.
+        place = np.cumsum(np.diff(east[columns], prepend=-np.inf) > SAME_DEGREES)
+        order = np.lexsort((-np.minimum(columns, len(lon) - 1 - columns), place))
+        columns = columns[order][np.unique(place[order], return_index=True)[1]]
         east = east[columns]
         if not _closes(east):
             start = (np.argmax(_gaps(east)) + 1) % len(east)

@@ -68,7 +68,7 @@ def inspect(
         thorough: read all values. Otherwise only the first and last year of each run are read.
     """
     findings, rows = Findings(), []
-    named = [variable] if variable or isinstance(source, Ensemble) else variables_in(source)
+    named = [variable] if variable or _holds_open_runs(source) else variables_in(source)
     for name in named if len(named) > 1 else [variable]:
         with findings.problems:
             runs = search(source, Query(name, select, period=period), findings, progress).members
@@ -80,6 +80,17 @@ def inspect(
     return Inventory(
         table, *(list(dict.fromkeys(x)) for x in (findings.problems.messages, findings.notes))
     )
+
+
+def _holds_open_runs(source: object) -> bool:
+    items = (
+        source.values()
+        if isinstance(source, dict)
+        else source
+        if isinstance(source, list | tuple)
+        else ()
+    )
+    return isinstance(source, Run | Ensemble) or any(map(_holds_open_runs, items))
 
 
 def _row(run: Run) -> tuple:

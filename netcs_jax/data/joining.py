@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from netcs_jax.data.calendars import calendar_of, mid_month, on_calendar
+from netcs_jax.data.facets import SCENARIO
 from netcs_jax.data.part import Part
 from netcs_jax.data.run import Run
 from netcs_jax.data.timeline import is_daily
@@ -14,7 +15,7 @@ from netcs_jax.errors import InputError, naming
 
 def join(name: str, model: str | None, parts: list[Part]) -> Run:
     """The run of these parts, in the units of the first."""
-    first, *others = sorted(parts, key=lambda part: part.months.min())
+    first, *others = sorted(parts, key=lambda part: (_is_scenario(part), part.months.min()))
     joined = [first]
     for part in others:
         last, both = joined[-1], f"{joined[-1].origin} and {part.origin}"
@@ -27,7 +28,8 @@ def join(name: str, model: str | None, parts: list[Part]) -> Run:
                     f"{name} is given twice: {both} overlap in time"
                     + experiments * (last.experiment != part.experiment)
                 )
-            part = part.after(int(last.months.max()))
+            if not (part := part.after(last)).time.size:
+                continue
         if not first.grid.matches(part.grid):
             raise InputError(f"{name}: {both} are on different grids")
         if anomaly_units(first.data) != anomaly_units(part.data):
@@ -47,12 +49,18 @@ def follows(earlier: Part, later: Part) -> bool:
     return alike and bool(earlier.time.max() < later.time.min())
 
 
+def _is_scenario(part: Part) -> bool:
+    return bool(SCENARIO.match(part.experiment or ""))
+
+
 def _gives_way(earlier: Part, later: Part) -> bool:
     """Whether `later` is a scenario that starts before history ends, or repeats just one step."""
-    if not earlier.months.min() < later.months.min() <= earlier.months.max() < later.months.max():
-        return False
-    continues = earlier.experiment == "historical" != later.experiment
-    return continues or np.count_nonzero(later.months <= earlier.months.max()) == 1
+    if earlier.experiment in ("historical", "esm-hist") and _is_scenario(later):
+        return True
+    continues = (
+        earlier.months.min() < later.months.min() and earlier.months.max() < later.months.max()
+    )
+    return bool(continues) and len(later.time) - len(later.after(earlier).time) == 1
 
 
 def _on_one_calendar(parts: list[Part]) -> list[Part]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -62,15 +63,12 @@ def with_land(
         masked.append(part)
         if (name := cmip_name(part.data.name)) not in _LEAST_LAND:
             continue
-        own = [each for each in maps if each.model == model]
         with problems:
-            for each in own + [each for each in maps if None in (each.model, model)]:
-                if part.grid.matches(each.land[0]):
-                    land = shared.setdefault((each, name), each.land[1] >= _LEAST_LAND[name])
-                    masked[-1] = replace(part, land=land)
-                    break
-            else:
-                bare |= {model or part.origin} if name == "ts" else set()
+            if found := _map_for(part, model, maps):
+                land = shared.setdefault((found, name), found.land[1] >= _LEAST_LAND[name])
+                masked[-1] = replace(part, land=land)
+            elif name == "ts":
+                bare.add(model or part.origin)
     if bare:
         problems.add(
             f"There are land maps, but none on the grid of {some(bare)}. Add the missing sftlf, or "
@@ -79,3 +77,21 @@ def with_land(
     if shared:
         notes.append(f"Land is masked by {some({str(each.data.name) for each, _ in shared})}.")
     return masked
+
+
+def _map_for(part: Part, model: str | None, maps: list[LandMap]) -> LandMap | None:
+    """The model's own, else one that names no model and lies beside it, else any of those."""
+    unnamed = [each for each in maps if None in (each.model, model)]
+    beside = [each for each in unnamed if Path(each.origin).parent == Path(part.origin).parent]
+    for group in ([each for each in maps if model and each.model == model], beside, unnamed):
+        if fitting := [each for each in group if part.grid.matches(each.land[0])]:
+            for other in (
+                x for x in fitting if np.abs(x.land[1] - fitting[0].land[1]).max() > 0.01
+            ):
+                if other.data.name == fitting[0].data.name:
+                    raise InputError(
+                        f"{fitting[0].origin} and {other.origin} differ, and both could mark the "
+                        f"land of {model or part.origin}"
+                    )
+            return fitting[0]
+    return None

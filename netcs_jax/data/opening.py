@@ -1,5 +1,6 @@
 """Every field in a source, opened but not read, with all that is wrong on the way."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,11 +9,12 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from netcs_jax.data.axes import with_places
+from netcs_jax.data.choices import Found, choose
 from netcs_jax.data.facets import Facets, split_members
 from netcs_jax.data.files import leave_open, open_lazily, stamp
 from netcs_jax.data.land import LandMap, is_land_map, land_maps, with_land
 from netcs_jax.data.part import Part, Stored, choose_variable, recognise
-from netcs_jax.data.selection import Found, Query, choose, excluded, wishes
+from netcs_jax.data.selection import Query, Selector, excluded, names_for, unmet, wishes
 from netcs_jax.data.sources import IN_MEMORY, Entry, Source, entries, header
 from netcs_jax.data.values import LAND_SHARES, cmip_name
 from netcs_jax.errors import InputError, Problems, naming, some
@@ -26,6 +28,18 @@ class Findings:
 
     problems: Problems = field(default_factory=Problems)
     notes: list[str] = field(default_factory=list)
+    seen: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The names that were met under each key of the selector."""
+
+    def rules_out(self, facets: Facets, path: Path | None, wanted: dict[str, list[str]]) -> bool:
+        for key in wanted:
+            self.seen[key].update(names_for(key, facets, path))
+        return excluded(facets, path, wanted)
+
+    def require_met(self, select: Selector | None) -> None:
+        """A name that matches nothing is most likely mistyped."""
+        for key, sentence in unmet(select, self.seen):
+            (self.notes.append if key == "without" else self.problems.add)(sentence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +56,7 @@ def parts_of(
 ) -> list[Labelled]:
     """The parts that `query` asks for. A file that cannot be opened is one of the problems."""
     wanted = wishes(query.select)
-    named = [(entry, Facets.named(_path(entry))) for entry in entries(source)]
+    named = [(entry, _named(entry)) for entry in entries(source)]
     variables = _variables([facets for _, facets in named])
     if query.variable is None and len(variables) > 1:
         if cmip_name(query.likely) not in variables:
@@ -50,10 +64,19 @@ def parts_of(
             raise InputError(f"The files hold different variables ({listed}); name the one to use")
         query = replace(query, variable=query.likely)
     found, masks = [], []
-    listed = [(entry, x) for entry, x in named if _may_hold(x, query.variable)] or named[:1]
+    if query.variable is not None and cmip_name(query.variable) not in variables:
+        # The names of the files do not tell what they hold.
+        named = [(entry, x if _is_fixed(x) else replace(x, variable=None)) for entry, x in named]
+    listed = [(entry, facets) for entry, facets in named if _may_hold(facets, query.variable)]
     for entry, facets in tqdm(listed, desc="Opening", unit="file", disable=not progress):
-        if not excluded(facets, _path(entry), {"without": wanted.get("without", [])}):
+        if not findings.rules_out(facets, _path(entry), {"without": wanted.get("without", [])}):
             found += _open(entry, facets, query, masks)
+    for at, each in enumerate(found):
+        if each.facets.model is None and query.default_model:
+            found[at] = replace(
+                each, facets=replace(each.facets, model=query.default_model(each.path))
+            )
+    found = [each for each in found if not findings.rules_out(each.facets, each.path, wanted)]
     parts = []
     for each in choose(found, query, findings.notes):
         if each.part is None:
@@ -72,7 +95,7 @@ def variables_in(source: Source) -> list[str]:
     """Those that the names of its files, or the metadata of its stores and datasets, declare."""
     found = []
     for entry in entries(source):
-        facets = Facets.named(_path(entry))
+        facets = _named(entry)
         with suppress(InputError):
             undeclared = not isinstance(entry, Path) or entry.is_dir()
             found.append(facets.refined(header(entry)) if undeclared else facets)
@@ -81,6 +104,12 @@ def variables_in(source: Source) -> list[str]:
 
 def _variables(found: list[Facets]) -> list[str]:
     return sorted({cmip_name(x.variable) for x in found if x.variable and not _is_fixed(x)})
+
+
+def _named(entry: Entry) -> Facets:
+    """An object that was opened from a file may since have been given another variable."""
+    facets = Facets.named(_path(entry))
+    return facets if isinstance(entry, Path) else replace(facets, variable=None)
 
 
 def _path(entry: Entry) -> Path | None:

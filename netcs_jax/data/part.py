@@ -14,6 +14,7 @@ from netcs_jax.data.files import Stamp, reading
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.mesh import Mesh
 from netcs_jax.data.months import month_numbers
+from netcs_jax.data.timeline import is_daily
 from netcs_jax.data.values import LAND_SHARES, cmip_name, without_fill_values, without_zero_steps
 from netcs_jax.errors import InputError
 
@@ -58,9 +59,14 @@ class Part:
         distributed = sys.modules.get("distributed")
         return bool(self.data.chunks and distributed and distributed.futures_of(self.data.data))
 
-    def after(self, month: int) -> "Part":
-        """Without the steps up to and in this month."""
-        (kept,) = np.nonzero(self.months > month)
+    def after(self, earlier: "Part") -> "Part":
+        """Without the months, or for daily data the days, that `earlier` reaches to."""
+
+        def days(part: "Part") -> np.ndarray:
+            return 32 * part.months + (xr.DataArray(part.time).dt.day.values if daily else 0)
+
+        daily = is_daily(self.time)
+        (kept,) = np.nonzero(days(self) > days(earlier).max())
         data = self.data.isel({self.time_dim: kept})
         return replace(self, data=data, time=self.time[kept], months=self.months[kept])
 
@@ -132,7 +138,10 @@ def recognise(
     places, time = places_of(data), time_axis(data)
     others = [dim for dim in data.dims if dim not in (*time.dims, *places.dims)]
     if extra := [str(dim) for dim in others if data.sizes[dim] != 1]:
-        raise InputError(f"it has the extra dimension {extra[0]!r}; select one level of it")
+        raise InputError(
+            f"it has the extra dimension {extra[0]!r}; select one level of it, or rename it to "
+            "'member'"
+        )
     dates, field = dates_of(dataset, time), data.isel(dict.fromkeys(others, 0))
     field = field.drop_vars([name for name, values in field.coords.items() if values.ndim])
     return Part(origin, field, time.dims[0], places, dates, month_numbers(dates), close)

@@ -131,8 +131,10 @@ class Run:
             try:
                 for steps in _in_blocks(part, _steps(part, period), n_cells):
                     block = part.read(steps, rows, used)
-                    land = self._zero_land(block, rows, used) if land is None else land
-                    block = np.where(land, np.nan, block) if land.any() else block
+                    if land is None and not np.isnan(block).all():
+                        land = self._zero_land(block, rows, used)
+                    if land is not None and land.any():
+                        block = np.where(land, np.nan, block)
                     cells.include(block, swing)
                     yield block
             finally:
@@ -145,8 +147,8 @@ class Run:
         They must be known before cells are averaged. In other fields, such as ice, zero is data.
         """
         steps = [(part, step) for part in self.parts for step in range(len(part.time))]
-        land = is_zero(block[0]) & is_temperature(self.parts[0].data) & (len(steps) >= _PROBES)
-        land[land] = is_zero(block[:, land]).all(axis=0)
+        land = is_zero(np.fmin.reduce(block)) & is_zero(np.fmax.reduce(block))
+        land &= is_temperature(self.parts[0].data) and len(steps) >= _PROBES
         for part, step in steps[:: -max(1, len(steps) // _PROBES) | 1]:
             if land.any():
                 probe = part.read(np.array([step]), rows, used)[0]
@@ -158,9 +160,13 @@ class Run:
         """The field in memory, with NaN for missing; see `open_field`."""
         with naming(self.label):
             field = self.gather(self.blocks(period), self.grid, self.time(period))
-            if np.isnan(field.values).all():
-                raise InputError("all of its values are missing")
+            self.require_values(not np.isnan(field.values).all())
         return field
+
+    def require_values(self, found_any: bool) -> None:
+        if not found_any:
+            zeros = ", or every cell is constant at zero" * (self.variable == "tos")
+            raise InputError(f"all of its values are missing{zeros}")
 
     def gather(
         self,

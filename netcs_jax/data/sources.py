@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from netcs_jax.data.axes import with_places
-from netcs_jax.data.facets import ATTRIBUTES, VARIANT, without_variant
+from netcs_jax.data.facets import ATTRIBUTES, EXPERIMENT, VARIANT, without_variant
 from netcs_jax.data.files import find_files, open_lazily
 from netcs_jax.errors import InputError
 
@@ -21,7 +21,6 @@ Source = (
 Entry = Path | xr.Dataset | xr.DataArray
 
 IN_MEMORY = "a field in memory"
-_EXPERIMENT = re.compile(r"hist.*|(ssp|rcp)\d+|piControl|amip|1pctCO2|abrupt.*")
 # intake-esm's keys for CMIP6.
 _CATALOGUE_KEY = re.compile(
     r"[^.]+\.[^.]+\.(?P<model>[^.]+)\.(?P<experiment>[^.]+)\.(?P<table>[^.]+)\.(?P<grid>g[^.]+)"
@@ -41,6 +40,8 @@ def entries(source: Source) -> list[Entry]:
         found = list(_leaves(source))
     elif isinstance(source, Mapping):
         found = [x for key, item in source.items() for x in entries(_catalogued(str(key), item))]
+    elif not isinstance(source, Iterable):
+        raise InputError(f"A source is a path, an xarray object or a list of them, not {source!r}")
     else:
         found = [entry for item in source for entry in entries(item)]
     if not found:
@@ -77,14 +78,22 @@ def _leaves(tree: xr.DataTree) -> Iterator[xr.Dataset]:
         if words and _CATALOGUE_KEY.match(key := ".".join(words)):
             yield _catalogued(key, dataset)
             continue
-        experiment = next(filter(_EXPERIMENT.fullmatch, words), None)
-        words = [word for word in words if word != experiment and word not in node.data_vars]
-        models = [word for word in words if not re.fullmatch(VARIANT, word)]
-        variant = re.search(rf"{VARIANT}$", words[-1]) if words else None
+        words = [word for word in words if word not in node.data_vars]
+        marks = [
+            at
+            for at, x in enumerate(words)
+            if EXPERIMENT.fullmatch(x) or re.search(rf"{VARIANT}$", x)
+        ]
+        experiment = next(filter(EXPERIMENT.fullmatch, words), None)
+        variant = next(filter(None, (re.search(rf"{VARIANT}$", word) for word in words)), None)
+        # The model stands before the first experiment or variant, or else before the member.
+        others = [x for x in words if x != experiment and not re.fullmatch(VARIANT, x)]
+        before = [x for x in words[: marks[0] + 1] if x in others] if marks else others[:-1]
+        model = without_variant(before[-1] if before else others[0]) if others else None
         facets = {
-            "model": without_variant(models[0]) if models else None,
+            "model": model,
             "experiment": experiment,
-            "variant": variant[0] if variant else "_".join(words[1:] or words),
+            "variant": variant[0] if variant else others and others[-1],
         }
         yield _with_defaults(dataset, facets)
 

@@ -23,6 +23,11 @@ MAX_TABLE_BYTES = 50_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
 MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
+# Such a row is made from the others, and is no model or year of its own.
+_SUMMARY = re.compile(
+    r"((grand|cmip\d|multi|model|ensemble)[ _-]?)*(total|sum|mean|average|median|std|st\.? ?dev|mmm)",
+    re.IGNORECASE,
+)
 _BLANKS = {
     "",
     "na",
@@ -169,6 +174,11 @@ def _columns(
         raise InputError(f"the column {repeated[0]!r} is there twice")
     # A note below the table is one cell of text.
     rows = [(line, row) for line, row in rows if any(row[1:]) or " " not in row[0]]
+    rows = [
+        (line, row)
+        for line, row in rows
+        if not _SUMMARY.fullmatch("".join(row[key_at : key_at + 1]))
+    ]
     # A row of units stands right below the header, and has no key.
     rows = (
         rows[1:]

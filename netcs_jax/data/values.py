@@ -17,8 +17,20 @@ _CELSIUS, _KELVIN = (-95.0, 90.0), (150.0, 400.0)
 _ANY_RANGE = (-1e19, 1e19)
 _MOST_FILL_VALUES = 4
 _WIDEST_SWING = {"k": 150.0, "pa": 30_000.0, "hpa": 300.0, "mb": 300.0, "mbar": 300.0}
-_SENTINELS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768)
-_SST_SENTINELS = (-9.99, -9.999)
+_SENTINELS = (
+    -999,
+    -999.9,
+    -999.99,
+    -9999,
+    -9999.9,
+    -99999,
+    -99999.99,
+    -32767,
+    -32768,
+    -9.99e8,
+    -1e10,
+)
+_OWN_SENTINELS = {"tos": (-9.99, -9.999), "pr": (-9.99, -99, -99.9, -99.99)}
 _CMIP_NAMES = {"sst": "tos", "slp": "psl", "msl": "psl"} | dict.fromkeys(
     ("pre", "precip", "precipitation", "tp"), "pr"
 )
@@ -92,12 +104,14 @@ def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
     """Values of `field`, with undeclared fill values such as HadISST's −1000 for ice as NaN."""
     least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     low, high = _temperature_range(values, least, most) if is_temperature(field) else _ANY_RANGE
-    sentinels = _SENTINELS + _SST_SENTINELS * (cmip_name(field.name) == "tos")
-    if np.isclose(least, sentinels, rtol=1e-7).any():
-        low = max(low, least + 1e-3)
-    if not (least < low or most > high):
+    sentinels = _SENTINELS + _OWN_SENTINELS.get(cmip_name(field.name), ())
+    lowest = least
+    while float(lowest) < low or np.isclose(lowest, sentinels, rtol=1e-7).any():
+        low = max(low, float(np.nextafter(lowest, np.inf)))
+        lowest = np.min(values, where=values >= np.float64(low), initial=np.inf)
+    if not (float(least) < low or most > high):
         return values
-    impossible = (values < low) | (values > high)
+    impossible = (values < np.float64(low)) | (values > high)
     found = values[impossible]
     if found.min() < found.max() and len(found := np.unique(found)) > _MOST_FILL_VALUES:
         raise InputError(
@@ -120,9 +134,9 @@ def _temperature_range(values: np.ndarray, least: Any, most: Any) -> tuple[float
 
 
 def without_zero_steps(values: np.ndarray) -> np.ndarray:
-    """SST [step, cell], where a month that was written as zeros among real ones is missing."""
+    """SST [step, cell], where a month that was written as zeros is missing."""
     (steps,) = np.nonzero(~(np.abs(values[:, :: max(1, values.shape[1] // 64)]) > 0).any(axis=1))
     steps = steps[~(np.abs(values[steps]) > 0).any(axis=1)]
-    if values.shape[1] < 64 or len(steps) in (0, len(values)):
+    if values.shape[1] < 64 or not len(steps):
         return values
     return np.where(np.isin(np.arange(len(values)), steps)[:, None], np.nan, values)

@@ -39,6 +39,7 @@ def _interpolated(
     time[at] = dates
     field = run.gather(interpolation.blocks(run, period, cells), grid, time, at)
     present[at] = ~cells.blank
+    run.require_values(bool(present.any()))
     require_few_missing(months[~present], len(months))
     if not cells.valid.any():
         raise InputError("every cell is constant or has missing values")
