@@ -55,24 +55,26 @@ def stable_var(
     tau_max: int,
     *,
     links_per_series: float | int = 1.5,
-    coupling: tuple[float, float] = (0.2, 0.4),
-    memory: tuple[float, float] = (0.3, 0.7),
+    coupling: tuple[float, float] | float = (0.2, 0.4),
+    memory: tuple[float, float] | float = (0.3, 0.7),
     seed: Seed = 0,
 ) -> VarProcess:
     """Draw a process: each series has a lag-1 `memory`, and random pairs a lagged `coupling`.
 
-    Both are drawn evenly from their ranges, couplings with either sign. If the process would be
-    nearly unstable, all roots are shrunk by one factor, which keeps the graph.
+    Each is a number or a range to draw from evenly, and couplings take either sign. If the process
+    would be nearly unstable, all roots are shrunk by one factor, which keeps the graph.
     """
     if n_series < 1 or tau_max < 1:
         raise ValueError("n_series and tau_max must be at least 1")
     random = np.random.default_rng(seed)
     coefficients = np.zeros((n_series, n_series, tau_max + 1))
-    coefficients[:, :, 1] = np.diag(random.uniform(*memory, n_series))
+    coefficients[:, :, 1] = np.diag(random.uniform(np.min(memory), np.max(memory), n_series))
     pairs = random.permutation(np.argwhere(~np.eye(n_series, dtype=bool)))
     for source, target in pairs[: round(links_per_series * n_series)]:
         lag = random.integers(1, tau_max + 1)
-        coefficients[source, target, lag] = random.choice([-1, 1]) * random.uniform(*coupling)
+        coefficients[source, target, lag] = random.choice([-1, 1]) * random.uniform(
+            np.min(coupling), np.max(coupling)
+        )
     shrink = _LARGEST_RADIUS / max(VarProcess(coefficients).spectral_radius, _LARGEST_RADIUS)
     return VarProcess(coefficients * shrink ** np.arange(tau_max + 1))
 

@@ -13,7 +13,7 @@ def test_region_finders_are_scored_whatever_form_they_return():
     truth = ncs.synthetic.planted_field(**SMALL).mask
     labels = truth.argmax("region").where(truth.any("region"))
     finders = {
-        "mask": lambda _: truth.isel(lat=slice(None, None, -1)).transpose("lon", "region", "lat"),
+        "mask": lambda _: truth.assign_coords(lon=(truth.lon + 180) % 360 - 180).sortby("lon").T,
         "labels": lambda _: labels.values,
         "half": lambda _: truth[:2].values,
         "none": lambda field: np.full(field.shape[1:], -1),

@@ -105,6 +105,18 @@ def test_only_what_changed_is_done_again(
     assert 0 < sum(entry.stat().st_size for entry in entries if entry.exists()) <= 10**5
 
 
+def test_evaluate_from_the_cache_equals_evaluate_without(families, tmp_path, worked_on):
+    files = families.write(tmp_path)
+    members = ncs.open_ensemble(files["ensemble"]).members[:2]
+    evaluate = partial(ncs.evaluate, members, files["references"], tau_max=4)
+    for options in ({"seasons": ["DJF", "JJA"]}, {"seasons": ["JJA", "DJF"], "tolerance": 1}):
+        expected = evaluate(cache=False, **options)
+        for runs in (3, 0):
+            worked_on.clear()
+            xr.testing.assert_equal(evaluate(cache=tmp_path, **options), expected)
+            assert len(worked_on) == runs
+
+
 def test_members_of_one_file_are_told_apart(world, constrain, serial, tmp_path):
     pair = xr.concat(world.members()[:2], xr.DataArray(["r1", "r2"], dims="member"))
     pair.to_dataset().to_zarr(tmp_path / "pair.zarr", zarr_format=2)

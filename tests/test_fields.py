@@ -140,7 +140,8 @@ def test_no_file_stays_open_to_hold_its_chunk_cache(field, tmp_path):
     member.load()
     # HDF5 refuses to rewrite a file that this process has open.
     (field + 1).to_netcdf(tmp_path / "sst.nc")
-    assert_array_equal(member.load(), field + 1)
+    with pytest.raises(ncs.InputError, match="has changed since it was opened"):
+        member.load()
 
 
 def test_ensembles_in_memory(field):

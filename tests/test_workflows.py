@@ -157,6 +157,11 @@ def test_runs_must_be_distinct(world, constrain, member):
         constrain({"a": member, "b": member + np.float32(273.15)}, reference)
     with pytest.raises(ncs.InputError, match=r"reference is among the members: .* and b "):
         constrain({"a": member, "b": reference}, reference)
+    for step in (50, 60):
+        with pytest.raises(ncs.InputError, match="reference is among the members"):
+            constrain({"a": member, "b": reference.drop_isel(time=step)}, reference)
+    with pytest.raises(ncs.InputError, match="Region 12 is not one of"):
+        constrain([member], reference, drop_regions="12")
     with pytest.raises(ncs.InputError, match="same reference is given twice"):
         constrain([member], [reference, reference])
 

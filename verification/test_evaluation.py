@@ -124,6 +124,28 @@ def test_failed_graphs_do_not_score_as_two_empty_ones():
 
 
 @pytest.mark.invariant
+@given(seeds)
+def test_a_cell_of_twice_the_area_counts_twice_in_taylor_skill(seed):
+    random = np.random.default_rng(seed)
+    (field, other), area = random.normal(size=(2, 5)), random.integers(1, 4, 5)
+    both = field.repeat(area), other.repeat(area)
+    s, r = both[0].std() / both[1].std(), np.corrcoef(both)[0, 1]
+    assert_allclose(core.taylor_skill(field, other, area), (1 + r) ** 4 / (4 * (s + 1 / s) ** 2))
+
+
+@pytest.mark.invariant
+def test_modes_explain_their_share_of_the_area_weighted_variance(families, evaluated):
+    field = ncs.anomalies(families.reference(), detrend=True, standardize=True)
+    weighted = (field * np.sqrt(np.cos(np.deg2rad(field.lat)))).values.reshape(len(field), -1)
+    blocks = weighted[: len(field) // 3 * 3].reshape(-1, 3, weighted.shape[1]).mean(axis=1)
+    winter = blocks[field.time.dt.season.values[1::3][: len(blocks)] == "DJF"]
+    squares = np.linalg.svd(winter - winter.mean(axis=0), compute_uv=False) ** 2
+    assert_allclose(
+        evaluated.explained.sel(season="DJF").sum(), squares[:10].sum() / squares.sum(), 1e-6
+    )
+
+
+@pytest.mark.invariant
 def test_taylor_skill_by_hand():
     x, other = np.array([1.0, -1, 1, -1, np.nan]), np.array([1.0, 1, -1, -1, 5])
     area = np.array([1.0, 1, 1, 1, 9])

@@ -119,6 +119,17 @@ def test_planted_regions_are_recovered_with_an_estimated_delta(world, constraine
     assert as_sets(constrained["mask"].stack(flat)) == as_sets(world.mask.stack(flat))
 
 
+@pytest.mark.invariant
+@given(seeds)
+def test_a_wider_land_mask_does_not_weaken_a_signal(seed):
+    random = np.random.default_rng(seed)
+    series, land = random.normal(size=(60, 1)), random.random(len(AREA)) < 0.4
+    signal = core.region_signals(
+        np.where(land, np.nan, series), np.ones((1, len(AREA)), bool), AREA
+    )
+    assert_allclose(signal, series * AREA.sum())
+
+
 def autocorrelation(x):
     x = (x - x.mean()) / x.std()
     return np.correlate(x, x, "full") / len(x)

@@ -215,7 +215,9 @@ def assert_no_skill(skill, low):
 def test_without_a_tie_there_is_no_skill_and_none_is_claimed():
     scores = ncs.score_weighting(RULES, seeds=range(100, 120), tie=0, show=False)
     for rule in RULES:
-        assert_no_skill(*(scores[name].sel(rule=rule).values for name in ("skill", "skill_low")))
+        assert_no_skill(
+            *(scores[name].sel(method_name=rule).values for name in ("skill", "skill_low"))
+        )
 
 
 @pytest.mark.truth
@@ -236,6 +238,6 @@ def test_with_a_strong_tie_the_truth_is_found_and_coverage_holds():
 @pytest.mark.truth
 def test_leaving_families_out_exposes_skill_that_comes_from_kin():
     scores = ncs.score_weighting("learned", seeds=range(5), tie=0, kinship=1, noise=0.1, show=False)
-    by_model, by_family = scores.skill.mean(["rule", "target", "seed"])
+    by_model, by_family = scores.skill.mean(["method_name", "target", "seed"])
     assert_that(by_model, ">", 0.1)
     assert_that(by_family, "<", 0.02)

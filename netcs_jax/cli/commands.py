@@ -33,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from netcs_jax.cli.workflows import run
 
             run(command, **options)
+    except BrokenPipeError:
+        # The reader has left, as `head` does; the files are written by then.
+        return 0
     except (ValueError, OSError) as error:
         print(f"netcs: {error}", file=sys.stderr)
         return 1

@@ -1,5 +1,6 @@
 """The files that a command leaves in its folder."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,29 +29,32 @@ def publish(result: xr.Dataset, out: Path, overwrite: bool) -> None:
         # A failure to draw must not cost the numbers, but Ctrl-C leaves nothing in the way.
         failure = None
         try:
-            print(ncs.report.summary(result), flush=True)
             ncs.report.write_report(result, page)
         except Exception as error:
             failure = error
-        require_free(out, [RESULT], overwrite)
-        (out / REPORT).unlink(missing_ok=True)
+        if (out / RESULT).exists() and not overwrite:
+            kept = stored.replace(out / f"result-{os.getpid()}.nc")
+            raise FileExistsError(f"{out / RESULT} appeared meanwhile; this result is in {kept}")
+        # They show the result that is replaced.
+        for name in (REPORT, *[TABLES] * (out / RESULT).exists()):
+            (out / name).unlink(missing_ok=True)
         stored.replace(out / RESULT)
         if failure:
             raise failure
-    print(f"\nWrote {out / RESULT} and {out / REPORT}")
+    print(f"{ncs.report.summary(result)}\n\nWrote {out / RESULT} and {out / REPORT}")
 
 
 def redraw(result: Path, out: Path | None, tables: bool, overwrite: bool) -> None:
-    """The report beside a `result.nc` is its own, and is replaced without asking."""
+    """The files beside a `result.nc` are its own, and are replaced without asking."""
     path = result / RESULT if result.is_dir() else result
     stored, out = ncs.open_result(path), out or path.parent
     writers = {REPORT: ncs.report.write_report} | (
         {TABLES: ncs.report.write_tables} if tables else {}
     )
     own = (out / RESULT).resolve() == path.resolve()
-    require_free(out, [name for name in writers if not (own and name == REPORT)], overwrite)
-    print(ncs.report.summary(stored), flush=True)
+    require_free(out, list(writers), overwrite or own)
     for name, write in writers.items():
         with replacing(out / name) as scratch:
             write(stored, scratch)
+    print(ncs.report.summary(stored))
     print(f"\nWrote {' and '.join(str(out / name) for name in writers)}")

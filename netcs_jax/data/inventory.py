@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ def inspect(
         thorough: read all values. Otherwise only the first and last year of each run are read.
     """
     findings, rows = Findings(), []
-    named = [variable] if variable or _holds_open_runs(source) else variables_in(source)
+    named = [] if variable or _holds_open_runs(source) else variables_in(cast(Source, source))
     for name in named if len(named) > 1 else [variable]:
         with findings.problems:
             runs = search(source, Query(name, select, period=period), findings, progress).members

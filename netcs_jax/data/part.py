@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax.data.axes import Places, dates_of, places_of, time_axis
-from netcs_jax.data.files import Stamp, reading
+from netcs_jax.data.files import Stamp, reading, stamp
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.mesh import Mesh
 from netcs_jax.data.months import month_numbers
@@ -58,6 +58,14 @@ class Part:
     def _on_cluster(self) -> bool:
         distributed = sys.modules.get("distributed")
         return bool(self.data.chunks and distributed and distributed.futures_of(self.data.data))
+
+    def require_unchanged(self) -> None:
+        """New values would be read with the old dates and packing."""
+        if self.stored and self.stored.stamp and (now := stamp(self.stored.path)):
+            # Only sizes and times of modification look the same from every machine.
+            before, after = ([file[1:3] for file in each] for each in (self.stored.stamp, now))
+            if before != after:
+                raise InputError(f"{self.origin} has changed since it was opened; open it again")
 
     def after(self, earlier: "Part") -> "Part":
         """Without the months, or for daily data the days, that `earlier` reaches to."""

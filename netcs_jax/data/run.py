@@ -95,6 +95,11 @@ class Run:
             ):
                 return None
             which = {name: str(value.values) for name, value in part.data.coords.items()}
+            # HDF5 serves old attributes while the user still has a rewritten file open.
+            packing = [
+                str(part.data.encoding.get(x)) for x in ("scale_factor", "add_offset", "_FillValue")
+            ]
+            which |= {"units": self.units, "packing": str(packing)}
             found.append(
                 [part.stored.stamp, part.data.name, which, part.months, part.offset, part.land]
             )
@@ -128,6 +133,7 @@ class Run:
         n_cells = len(range(self.grid.shape[0])[rows]) * prod(self.grid.shape[1:])
         cells, land, swing = cells or CellRange(), None, widest_swing(self.parts[0].data)
         for part in self.parts:
+            part.require_unchanged()
             try:
                 for steps in _in_blocks(part, _steps(part, period), n_cells):
                     block = part.read(steps, rows, used)
@@ -137,6 +143,7 @@ class Run:
                         block = np.where(land, np.nan, block)
                     cells.include(block, swing)
                     yield block
+                part.require_unchanged()
             finally:
                 # An open file keeps its chunk cache, which would add up over an ensemble.
                 part.close()

@@ -25,7 +25,8 @@ MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name"
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
 # Such a row is made from the others, and is no model or year of its own.
 _SUMMARY = re.compile(
-    r"((grand|cmip\d|multi|model|ensemble)[ _-]?)*(total|sum|mean|average|median|std|st\.? ?dev|mmm)",
+    r"((grand|cmip\d|multi|model|ensemble)[ _-]?)*"
+    r"(total|sum|mean|average|median|std|st\.? ?dev|mmm)",
     re.IGNORECASE,
 )
 _BLANKS = {

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,16 +29,24 @@ _ENTRY = re.compile(r"[0-9a-f]{32}\.(npz|nc)")
 
 def digest(*settings: Any) -> str:
     """A key for plain values and arrays."""
-    return tokenize(*settings, ensure_deterministic=True)
+    return tokenize(_ordered(settings), ensure_deterministic=True)
 
 
-@cache
-def _program() -> str:
-    """Any change to the code may change a number."""
-    package = Path(__file__).parent.parent
-    folders = [package / name for name in ("core", "data", "studies", "synthetic")]
-    code = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
-    return digest(code, [version(name) for name in ("jax", "numpy", "scipy", "xarray")])
+def _ordered(value: Any) -> Any:
+    """Dask ignores the order of a dictionary, but that of seasons, say, changes the outcome."""
+    items = list(value.items()) if isinstance(value, dict) else value
+    return list(map(_ordered, items)) if isinstance(items, list | tuple) else value
+
+
+# Any change to the code may change a number. It is read on import, when it is the code that runs.
+CODE = digest(
+    [
+        path.read_bytes()
+        for layer in ("core", "data", "studies", "synthetic")
+        for path in sorted(Path(__file__).parent.with_name(layer).rglob("*.py"))
+    ]
+)
+_VERSIONS = [version(name) for name in ("jax", "numpy", "scipy", "xarray")]
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Cache:
         if self.folder is None or settings is None:
             return None
         prints = [run.fingerprint() for run in runs]
-        return None if None in prints else digest(_program(), prints, settings)
+        return None if None in prints else digest(CODE, _VERSIONS, prints, settings)
 
     def load(self, key: str | None) -> Arrays | None:
         """None also for a damaged entry, which its checksum gives away."""

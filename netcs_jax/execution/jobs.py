@@ -11,9 +11,9 @@ import jax
 from tqdm.auto import tqdm
 
 from netcs_jax.data.run import Run
-from netcs_jax.errors import Problems, naming
+from netcs_jax.errors import InputError, Problems, naming
 from netcs_jax.execution import pools
-from netcs_jax.execution.cache import Arrays, Cache
+from netcs_jax.execution.cache import CODE, Arrays, Cache
 
 _THIS_PROCESS = uuid.uuid4().hex
 # So many failures have one cause, which the user should not wait for.
@@ -61,7 +61,12 @@ class Runner:
                 bar.set_postfix_str(f"{cached} from the cache")
             for index, future in _in_parallel({at: jobs[at] for at in waiting}):
                 with problems:
-                    outcome, job = future.result(), jobs[index]
+                    job = jobs[index]
+                    if type(future.exception()).__name__ == "KilledWorker":
+                        raise InputError(
+                            f"{job.label}: its workers died, perhaps for lack of memory"
+                        )
+                    outcome = future.result()
                     if waiting[index] == self.cache.key([job.run], job.settings):
                         self.cache.store(waiting[index], outcome)
                     finish(index, outcome)
@@ -90,7 +95,7 @@ def _in_parallel(jobs: dict[int, Job]) -> Iterator[tuple[int, Future]]:
                 if queue and len(running) < count + 1:
                     index = queue.popleft()
                     label, work = jobs[index].label, jobs[index].work
-                    running[pool.submit(_perform, label, work, _THIS_PROCESS)] = index
+                    running[pool.submit(_perform, label, work, _THIS_PROCESS, CODE)] = index
                     continue
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     if isinstance(error := future.exception(), BrokenExecutor):
@@ -106,7 +111,11 @@ def _in_parallel(jobs: dict[int, Job]) -> Iterator[tuple[int, Future]]:
                 future.cancel()
 
 
-def _perform(label: str, work: Callable[[], Arrays], caller: str) -> Arrays:
+def _perform(label: str, work: Callable[[], Arrays], caller: str, code: str) -> Arrays:
+    if code != CODE:
+        raise InputError(
+            "A worker runs another version of netcs_jax; install the same, and restart"
+        )
     if caller != _THIS_PROCESS:
         # Every process that starts JAX on a GPU takes most of its memory.
         jax.config.update("jax_platforms", "cpu")

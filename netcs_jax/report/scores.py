@@ -17,7 +17,7 @@ def plot_scores(scores: xr.Dataset) -> Figure:
     another.
     """
     method, level = (
-        "rule" if "rule" in scores.dims else "method_name",
+        "method_name",
         scores.attrs.get("difficulty"),
     )
     if method not in scores.dims:
@@ -43,7 +43,8 @@ def plot_scores(scores: xr.Dataset) -> Figure:
             ax.vlines(x, low[at], high[at], colour, lw=0.8)
             ax.plot(x, mean[at], "o-", color=colour, ms=3.5, lw=1.2, label=name)
         ax.set(title=str(title).replace("_", " "), xlabel=plain(level) if levels else "")
-        ax.set_xticks(range(len(levels)), levels)
+        crowded = len("  ".join(levels)) > 80 / len(shown)
+        ax.set_xticks(range(len(levels)), levels, rotation=90 * crowded)
         ax.margins(x=0.15)
     figure.legend(figure.axes[0].lines, names, loc="outside lower center", ncols=min(len(names), 6))
     seeds = [f"mean and range of {shown.sizes['seed']} seeds"] if "seed" in shown.dims else []

@@ -10,7 +10,7 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.data.grid import Grid
-from netcs_jax.errors import naming, require_within
+from netcs_jax.errors import naming, require_within, some
 from netcs_jax.execution.cache import Arrays, digest
 from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.studies import emergent
@@ -134,6 +134,13 @@ def _against_references(
         by_member = result["causal_link"].isel(lag=0, drop=True).copy(data=pairs)
         result[name] = emergent.by_model(by_member, models)
     return result
+
+
+def samples_note(result: xr.Dataset) -> str:
+    """Calendars alone differ by under one sample in fifty."""
+    samples = result["samples"].sum("season")
+    short = result["member"].values[samples < 0.98 * samples.max()]
+    return f"Gaps leave fewer samples in {some(short, 12)}." if len(short) else ""
 
 
 def sparsity_note(result: xr.Dataset) -> str:

@@ -96,6 +96,7 @@ def constrain(
         raise InputError(
             "delta, k and latitudes are for finding regions, and cannot go with your own"
         )
+    drop_regions = [drop_regions] if isinstance(drop_regions, str) else drop_regions
     options = Options(weighting, diagnostics, resamples=resamples, seed=seed)
     options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS])
     if targets is None and (weighting, diagnostics) != ("netcs", None):
@@ -173,6 +174,8 @@ def score(
         raise InputError(f"The same member is given twice: {name} is in the result already")
     require_few_enough(len(members) + earlier.sizes["member"])
     table, options = _all_targets(earlier, targets), _options_of(earlier, weighting)
+    if table is None and weighting is not None:
+        raise InputError("weighting needs targets")
 
     fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
     derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]

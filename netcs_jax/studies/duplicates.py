@@ -1,6 +1,6 @@
 """Runs that hold the same data, whatever their files are called."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,17 +9,15 @@ from netcs_jax.errors import InputError
 
 # Allows for the rounding of fields that were stored in float32, in kelvin.
 _SAME_SIGNAL = 1e-4
+# Another missing month moves the calendar means and the trend. Unrelated runs differ by 1.4.
+_SAME_BUT_FOR_GAPS = 0.15
 
 
 def require_distinct(
     names: Sequence[str], signals: Sequence[np.ndarray], n_references: int
 ) -> None:
     """Refuse two runs with equal signals [time, series]. The references come first."""
-    tolerance = _SAME_SIGNAL * np.nanstd(signals[0], axis=0)
-    glimpses = np.array([signal[:: max(1, len(signal) // 8), 0] for signal in signals])
-    for first, second in sorted(KDTree(np.nan_to_num(glimpses)).query_pairs(10 * tolerance[0])):
-        if np.any(np.nanstd(signals[first] - signals[second], axis=0) >= tolerance):
-            continue
+    for first, second in _equal_pairs(signals):
         if second < n_references:
             fault = "The same reference is given twice"
         elif first < n_references:
@@ -27,3 +25,18 @@ def require_distinct(
         else:
             fault = "The same member is given twice"
         raise InputError(f"{fault}: {names[first]} and {names[second]} hold the same data")
+
+
+def _equal_pairs(signals: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:
+    spread = np.nanstd(signals[0], axis=0)
+    glimpses = np.array([signal[:: max(1, len(signal) // 16), 0] for signal in signals])
+    pairs = KDTree(np.nan_to_num(glimpses)).query_pairs(10 * _SAME_SIGNAL * spread[0])
+    reach = 4 * _SAME_BUT_FOR_GAPS * spread[0]
+    for one in (at for at, signal in enumerate(signals) if np.isnan(signal[:, 0]).any()):
+        near = np.flatnonzero(~(np.abs(glimpses - glimpses[one]) > reach).any(axis=1)).tolist()
+        pairs |= {(min(one, other), max(one, other)) for other in near if other != one}
+    for first, second in sorted(pairs):
+        a, b = signals[first], signals[second]
+        share = _SAME_SIGNAL if np.array_equal(np.isnan(a), np.isnan(b)) else _SAME_BUT_FOR_GAPS
+        if np.all(np.nanstd(a - b, axis=0) < share * spread):
+            yield first, second

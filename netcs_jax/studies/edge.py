@@ -23,6 +23,9 @@ def workflow(function: Callable[Parameters, Value]) -> Callable[Parameters, Valu
 
     @functools.wraps(function)
     def in_float64(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Value:
+        seed: Any = kwargs.get("seed", 0)
+        if isinstance(seed, bool) or (isinstance(seed, Whole) and not 0 <= seed < 2**63):
+            raise InputError(f"seed must be a whole number from 0 to 2⁶³ − 1, not {seed}")
         with jax.enable_x64(True):
             return checked(*args, **kwargs)
 

@@ -25,7 +25,12 @@ from netcs_jax.execution.cache import Cache
 from netcs_jax.execution.folders import CacheOption
 from netcs_jax.execution.jobs import Runner
 from netcs_jax.studies import emergent
-from netcs_jax.studies.comparison import compare_networks, planned_samples, sparsity_note
+from netcs_jax.studies.comparison import (
+    compare_networks,
+    planned_samples,
+    samples_note,
+    sparsity_note,
+)
 from netcs_jax.studies.edge import Number, Whole, workflow
 from netcs_jax.studies.families import fingerprints
 from netcs_jax.studies.modes import find_modes
@@ -168,7 +173,12 @@ def evaluate(
         parts.append(emergent.relate_targets(result["model_f1"], table))
         parts.append(_weights(result, table, options, progress))
         result.attrs |= parts[-1].attrs
-    notes = [*members.notes, sparsity_note(result), *(part.attrs.get("notes") for part in parts)]
+    notes = [
+        *members.notes,
+        samples_note(result),
+        sparsity_note(result),
+        *(part.attrs.get("notes") for part in parts),
+    ]
     result = xr.merge([result, *parts], compat="no_conflicts", join="exact")
     result.attrs |= provenance(
         "evaluate",

@@ -58,7 +58,8 @@ class Recipe:
                 f"{list(self.seasons)[season]} "
                 f"against {others[other, season]} in another run, more than "
                 f"{_SAMPLE_TOLERANCE:.0%} apart. "
-                "A longer record finds more links; give all runs, references too, the same dates"
+                f"A longer record finds more links, and each gap costs {2 * self.tau_max + 1} "
+                "samples; give all runs, references too, the same dates"
             )
 
     def graphs(self, series: Any, months: np.ndarray) -> core.CausalGraph:

@@ -19,7 +19,7 @@ from netcs_jax.studies.edge import Whole, require_ok
 from netcs_jax.studies.preparation import anomalies
 from netcs_jax.studies.reduction import regridded
 from netcs_jax.studies.regions import NO_LINKS, RESOLUTION, find_regions, given_regions
-from netcs_jax.studies.scoring import checked, node_index, reductions
+from netcs_jax.studies.scoring import checked, links_nodes, node_index, reductions
 
 DEFAULT_NODES = 9
 _DELTA_FACTORS = 0.9, 1.1
@@ -68,7 +68,7 @@ def _network(
     graph = jax.device_get(core.pcmci(series[0], **options))
     with naming(references[0].label):
         require_ok(graph.status, "PCMCI")
-        if not (graph.links[:, :, 1:].any(axis=2) & ~np.eye(len(graph.links), dtype=bool)).any():
+        if not links_nodes(graph.links):
             raise InputError("PCMCI finds no lagged link between two nodes, so D_ACE is undefined")
     effects = [jax.device_get(core.causal_effects(each, graph.links)) for each in series]
     for run, fit in zip(references, effects, strict=True):
@@ -161,7 +161,7 @@ def _choose_nodes(strength: xr.DataArray, nodes: Nodes | None) -> np.ndarray:
 def _labelled(labels: np.ndarray, wanted: Any, kind: str) -> np.ndarray:
     """The labels that are spelled like those wanted; the command line gives numbers as text."""
     position = {str(label): at for at, label in enumerate(labels)}
-    spelled = [str(label) for label in np.asarray(wanted).tolist()]
+    spelled = [str(label) for label in np.atleast_1d(wanted).tolist()]
     if unknown := [label for label in spelled if label not in position]:
         raise InputError(f"{kind} {unknown[0]} is not one of the regions: {', '.join(position)}")
     return labels[[position[label] for label in spelled]]

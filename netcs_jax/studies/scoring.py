@@ -29,6 +29,11 @@ def node_index(network: xr.Dataset) -> np.ndarray:
     return network.indexes["region"].get_indexer(network.indexes["node"])
 
 
+def links_nodes(links: Any) -> bool:
+    """Whether a graph has a lagged link between two nodes, without which D_ACE is undefined."""
+    return bool((links[:, :, 1:].any(axis=2) & ~np.eye(len(links), dtype=bool)).any())
+
+
 def reductions(runs: Sequence[Run], network: xr.Dataset) -> list[Job]:
     """The jobs that find each run's signals in the network's regions, and in the varied ones."""
     masks = [network[name].values for name in ("mask", "varied_mask") if name in network]

@@ -57,7 +57,7 @@ def score_adjustment(
         )
         return against_twin(result, pair)
 
-    table = sweep(score, seeds, difficulty, world, progress)
+    table = sweep(score, seeds, difficulty, world, progress, synthetic.nudged_pair, Complications)
     if show:
         print(as_text(table.transpose("method_name", ...)) if difficulty else _text(table))
     return table
@@ -111,5 +111,5 @@ def _text(table: xr.Dataset) -> str:
         rows = [[cell(each, name) for each in table[name].values[index]] for name in SCORES]
         frame = pd.DataFrame(rows, pd.Index(_LABELS), pd.Index(table["method_name"].values))
         blocks.append(f"{title}\n{frame.to_string(col_space=12)}")
-    note = f"Synthetic runs, {table.sizes['seed']} seeds; not comparable with the paper's CESM2."
+    note = f"Synthetic runs (seeds: {table.sizes['seed']}); not comparable with the paper's CESM2."
     return "\n\n".join([*blocks, note])

@@ -69,7 +69,7 @@ def score_discovery(
             }
         return by_method(scores)
 
-    scores = sweep(score, seeds, difficulty, world, progress)
+    scores = sweep(score, seeds, difficulty, world, progress, score, synthetic.stable_var)
     if show:
         print(as_text(scores))
     return scores

@@ -73,7 +73,7 @@ def score_regions(
             }
         return by_method(scores)
 
-    scores = sweep(score, seeds, difficulty, world, progress)
+    scores = sweep(score, seeds, difficulty, world, progress, synthetic.planted_field)
     if show:
         print(as_text(scores))
     return scores
@@ -83,6 +83,9 @@ def _as_mask(regions: Any, field: xr.DataArray, name: str) -> np.ndarray:
     """[region, cell]"""
     regions = regions["mask"] if isinstance(regions, xr.Dataset) else regions
     if isinstance(regions, xr.DataArray) and {"lat", "lon"} <= regions.indexes.keys():
+        regions = regions.assign_coords(lon=regions["lon"] % 360)
+        if not all(regions[axis].isin(field[axis].values).all() for axis in ("lat", "lon")):
+            raise InputError(f"{name} must return its regions on the grid that it was given")
         nothing: Any = -1 if regions.ndim == 2 and regions.dtype != bool else False
         regions = regions.reindex(lat=field["lat"], lon=field["lon"], fill_value=nothing)
         regions = regions.transpose(..., "lat", "lon")

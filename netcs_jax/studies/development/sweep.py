@@ -1,6 +1,7 @@
 """One scoring, repeated over seeds and levels of difficulty."""
 
 from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from tqdm.auto import tqdm
 
-from netcs_jax.errors import InputError
+from netcs_jax.errors import InputError, some
 from netcs_jax.studies.edge import Whole
 
 Methods = str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable]
@@ -41,8 +42,15 @@ def sweep(
     difficulty: Difficulty | None,
     world: dict[str, Any],
     progress: bool,
+    *makers: Callable,
 ) -> xr.Dataset:
-    """`score(seed, **world)` along the new last dimensions: that of `difficulty`, and `seed`."""
+    """`score(seed, **world)` along the new last dimensions: that of `difficulty`, and `seed`.
+
+    The arguments of the world are those of its `makers`.
+    """
+    known = {x for make in makers for x in signature(make).parameters} - {"seed", "run", "options"}
+    if unknown := {*world, *(difficulty or {})} - known:
+        raise InputError(f"This world has no {some(unknown)}, only {some(known, 20)}")
     if difficulty is not None and (len(difficulty) != 1 or difficulty.keys() & world.keys()):
         raise InputError("difficulty varies one argument of the world, which is not also fixed")
     [(name, levels)] = (difficulty or {"": [None]}).items()

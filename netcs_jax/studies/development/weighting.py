@@ -1,6 +1,6 @@
 """Weighting rules side by side in the perfect-model test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,16 +10,16 @@ from netcs_jax import synthetic
 from netcs_jax.data.tables import TableSource
 from netcs_jax.data.targets import read_targets
 from netcs_jax.errors import InputError
-from netcs_jax.studies.development.sweep import Difficulty, as_text, named, sweep
+from netcs_jax.studies.development.sweep import Difficulty, Methods, as_text, named, sweep
 from netcs_jax.studies.edge import Whole, workflow
-from netcs_jax.studies.weighting.options import Options, Shares, Weighting
+from netcs_jax.studies.weighting.options import Options, Shares
 from netcs_jax.studies.weighting.rules import RULES
 from netcs_jax.studies.weighting.workflow import DistanceSource, read_sources, weigh_members
 
 
 @workflow
 def score_weighting(
-    rules: Weighting | Sequence[Weighting] | Mapping[str, Weighting] = tuple(RULES),
+    method: Methods = tuple(RULES),
     distances: DistanceSource | None = None,
     targets: TableSource | None = None,
     *,
@@ -33,14 +33,15 @@ def score_weighting(
     """Score weighting rules by the nested perfect-model test of `weigh`.
 
     Args:
-        rules: as `weighting` of `weigh`, so your own function too; a list or mapping of them.
+        method: as `weighting` of `weigh`, so your own function too; a list or mapping of them.
         distances, targets, diagnostics: as for `weigh`. Without the first two, each of `seeds`
             draws a `synthetic.distance_ensemble` with the arguments `world`, such as `tie`.
         difficulty: one argument of the world and its values, such as {"tie": [0, 0.5, 0.9]}.
-        show: print the means and standard deviations over the seeds.
+        show: print the means and standard deviations over the seeds, and as `claimed` the share
+            of them in which `skill_low` is above zero.
 
-    Returns `skill`, `skill_low`, `skill_high` and `coverage` by (rule, target, left_out), and on
-    synthetic ensembles by difficulty and seed too.
+    Returns `skill`, `skill_low`, `skill_high` and `coverage` by (method_name, target, left_out), and
+    on synthetic ensembles by difficulty and seed too.
     """
     if (distances is None) != (targets is None) or (
         distances is not None and (world or difficulty)
@@ -48,7 +49,7 @@ def score_weighting(
         raise InputError(
             "Give both distances and targets, or else the arguments of a synthetic world"
         )
-    options = {name: Options(x, diagnostics, resamples=0) for name, x in named(rules).items()}
+    options = {name: Options(x, diagnostics, resamples=0) for name, x in named(method).items()}
 
     def scored(distances: DistanceSource, targets: TableSource) -> xr.Dataset:
         members, table = (
@@ -59,7 +60,7 @@ def score_weighting(
         for result in (result for result in results if result["skill"].isnull().all()):
             raise InputError(result.attrs["notes"])
         tests = [result["perfect_model"].sel(forecast="weighted", drop=True) for result in results]
-        return xr.concat(tests, pd.Index(list(options), name="rule")).to_dataset("score")
+        return xr.concat(tests, pd.Index(list(options), name="method_name")).to_dataset("score")
 
     def drawn(seed: int, **world: Any) -> xr.Dataset:
         ensemble = synthetic.distance_ensemble(seed=seed, **world)
@@ -68,7 +69,7 @@ def score_weighting(
     if distances is not None and targets is not None:
         scores = scored(distances, targets)
     else:
-        scores = sweep(drawn, seeds, difficulty, world, progress)
+        scores = sweep(drawn, seeds, difficulty, world, progress, synthetic.distance_ensemble)
     if show:
         claimed = (scores["skill_low"] > 0).where(scores["skill"].notnull())
         print(as_text(scores.assign(claimed=claimed)))

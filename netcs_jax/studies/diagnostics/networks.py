@@ -13,7 +13,7 @@ from netcs_jax import core
 from netcs_jax.core.arrays import round_up
 from netcs_jax.data.features import area_of
 from netcs_jax.studies.diagnostics.fields import DIAGNOSTICS, rms_distances
-from netcs_jax.studies.scoring import node_index, wwd_to_each
+from netcs_jax.studies.scoring import links_nodes, node_index, wwd_to_each
 
 TREND_DIAGNOSTICS = "mean_trend", "trend_pattern"
 _MOST_SWAPS = 9
@@ -128,7 +128,7 @@ def _d_ace(signals: np.ndarray, mask: np.ndarray, result: xr.Dataset) -> np.ndar
     links = np.asarray(
         core.pcmci(signals[0], tau_max=int(result.attrs["tau_max"]), **options).links
     )
-    if not (links[:, :, 1:].any(axis=2) & ~np.eye(len(links), dtype=bool)).any():
+    if not links_nodes(links):
         return failed
     ace = np.array([fit.ace for fit in map(partial(core.causal_effects, links=links), signals)])
     classes: Any = _cell_classes(mask, result["valid"].values)
