@@ -146,8 +146,8 @@ FAULTS = {
         "nearby(ours)",
         "evaluation",
     ),
-    "quartimax for varimax": Fault(
-        "core/components.py", " - (rotation - padding) / cells", "", "evaluation"
+    "varimax with the wrong power": Fault(
+        "core/components.py", "(basis @ rotation) ** 3", "(basis @ rotation) ** 5", "evaluation"
     ),
     "years leak across folds": Fault(
         "core/adjustment/folds.py",

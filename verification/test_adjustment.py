@@ -58,6 +58,15 @@ def test_heights_that_warm_are_not_taken_for_circulation():
     assert_that(within, "<", 0.5)
 
 
+@pytest.mark.invariant
+def test_a_winter_is_december_and_the_two_months_after_it():
+    run = nudged_pair(**SMALL).forced
+    result = ncs.adjust(*run, season="DJF", penalty=100)
+    winters = run.temperature.astype(float).resample(time="QS-DEC").mean()[4:-1:4]
+    slope = np.polyfit(np.arange(29) / 10, winters.values.reshape(29, -1), 1)[0]
+    assert_allclose(result.anomaly_trend.values.ravel(), slope, 0, 1e-9)
+
+
 @pytest.mark.published
 def test_ridge_and_memory_on_iberian_winters(data):
     files = (data / f"circulation/iberia_djf_daily/NCEP_Iberia_{x}.nc" for x in ("tas", "psl"))

@@ -40,6 +40,18 @@ def test_order_and_layout_do_not_matter(world, constrained, members, rows, obser
     xr.testing.assert_allclose(result, constrained, rtol=1e-9, atol=1e-10)
 
 
+@pytest.mark.invariant
+def test_warming_and_the_seasonal_cycle_do_not_move_a_members_distances(world, constrained):
+    member = world.member("Pseudo-01").astype(float)
+    year = member.time.dt.year - member.time.dt.year.mean()
+    cycle = member + 3 * np.cos(member.time.dt.month) * np.sin(member.lat)
+    found = ncs.constrain({"a": cycle + 0.05 * year}, world.reference(), period=world.years)
+    # The line is fitted after the monthly means, which leaves 0.05 K a year within each year.
+    assert_allclose([found.wwd, found.d_ace], [constrained.wwd[:1], constrained.d_ace[:1]], 0.02)
+    gained = (found.member_trend[0] - constrained.member_trend[0]).values
+    assert_allclose(gained[np.isfinite(gained)], 0.5)
+
+
 @pytest.mark.truth
 def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
     found, true = [], []

@@ -26,6 +26,12 @@ def weighed(world, rule, targets=None, **options):
     return ncs.weigh(world.distances, table, weighting=rule, resamples=0, **options).isel(target=0)
 
 
+@pytest.mark.invariant
+def test_twins_share_one_weight_and_a_stranger_keeps_its_own():
+    separation = np.array([[0, 0, 9], [0, 0, 9], [9, 9, 0.0]])
+    assert_allclose(core.independence_weights(separation, 0.5, np.ones(3, bool)), [0.5, 0.5, 1])
+
+
 @pytest.mark.program
 def test_climwip_reproduces_esmvaltool_from_its_input_fields(data):
     inputs, work = (data / "published/esmvaltool_climwip" / part for part in ("preproc", "work"))

@@ -40,8 +40,8 @@ def score_weighting(
         show: print the means and standard deviations over the seeds, and as `claimed` the share
             of them in which `skill_low` is above zero.
 
-    Returns `skill`, `skill_low`, `skill_high` and `coverage` by (method_name, target, left_out), and
-    on synthetic ensembles by difficulty and seed too.
+    Returns `skill`, `skill_low`, `skill_high` and `coverage` by (method_name, target, left_out),
+    and on synthetic ensembles by difficulty and seed too.
     """
     if (distances is None) != (targets is None) or (
         distances is not None and (world or difficulty)
