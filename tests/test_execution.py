@@ -138,6 +138,7 @@ def test_a_damaged_file_is_named_and_costs_no_other_member(constrain, files, tmp
     assert worked_on == ["Pseudo-01_r1i1p1f1"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_finishes_on_restart(files, serial, tmp_path):
     words = command(files, "--workers", 2, "--cache", tmp_path / "cache", "--out", tmp_path / "out")
     start = [sys.executable, "-m", "netcs_jax", *words]
@@ -169,6 +170,7 @@ def test_a_killed_run_finishes_on_restart(files, serial, tmp_path):
     xr.testing.assert_allclose(ncs.open_result(tmp_path / "out"), serial, rtol=1e-12, atol=0)
 
 
+@pytest.mark.slow
 def test_members_are_shared_out_among_devices():
     run_python(
         """

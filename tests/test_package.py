@@ -82,6 +82,7 @@ for call, cause in [
     )
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_manual_run(tmp_path):
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
