@@ -44,7 +44,10 @@ def ridge(
     x = shaped("x", x, time=None, predictor=None)
     steps, width = x.shape
     if width > MAX_PREDICTORS:
-        raise ValueError(f"{width:,} predictors are past the limit of {MAX_PREDICTORS:,}")
+        raise ValueError(
+            f"{width:,} predictors are past the limit of {MAX_PREDICTORS:,}, and would need "
+            f"{24 * width**2 / 1e9:.0f} GB"
+        )
     several = jnp.ndim(y) > 1
     targets = shaped("y", y, time=steps, target=None) if several else shaped("y", y, time=steps)
     targets = targets.reshape(steps, -1)

@@ -64,7 +64,8 @@ def checked_problem(
     if (columns := n_series * (2 * tau_max + 1)) > MAX_LAGGED_COLUMNS:
         raise ValueError(
             f"{n_series} series at tau_max={tau_max} make {columns} lagged columns, past the limit "
-            f"of {MAX_LAGGED_COLUMNS}. Time is the first axis."
+            f"of {MAX_LAGGED_COLUMNS}, and would need {24 * columns**2 / 1e9:.0f} GB. Time is the "
+            "first axis."
         )
     check_probability("pc_alpha", pc_alpha)
     levels = shaped("pc_alpha", jnp.atleast_1d(jnp.asarray(pc_alpha)), level=None)
