@@ -1,6 +1,7 @@
 """`constrain` on archives, against only reading their files. Needs 8 GB of scratch disk."""
 
 import argparse
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -70,7 +71,8 @@ def measure(root: Path, kind: str, n_members: int) -> None:
     write_targets(targets)
     options = "--reference", ERSST, "--targets", targets, "--out", root, "--overwrite", "--quiet"
     reading = min(float(process(sys.executable, "-c", READ, members).words[0]) for _ in range(2))
-    start = process(NETCS, "constrain", few, *options).seconds
+    options += "--workers", os.cpu_count()
+    start = process(NETCS, "constrain", few, *options, cache=root / "other cache").seconds
     cold = process(NETCS, "constrain", members, *options, cache=root / "cache")
     write_members(members, kind, range(n_members, n_members + 1))
     again = process(NETCS, "constrain", members, *options, cache=root / "cache")

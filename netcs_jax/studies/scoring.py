@@ -92,7 +92,7 @@ def without_lacking_regions(result: xr.Dataset) -> xr.Dataset:
     )
     result = result.isel(region=~lacking, other_region=~lacking)
     references, strength = result["reference_signal"].values, result["strength"].values
-    wwd = np.array([wwd_to_each(x, references, strength) for x in result["member_signal"].values])
+    wwd = np.array([_wwd_to_each(x, references, strength) for x in result["member_signal"].values])
     result["wwd_by_reference"].values, result["wwd"].values = wwd, wwd.mean(axis=1)
     return result.assign_attrs(
         region_notes=f"{result.attrs.get('region_notes', '')}\n{note}".strip()
@@ -100,7 +100,7 @@ def without_lacking_regions(result: xr.Dataset) -> xr.Dataset:
 
 
 @jax.jit
-def wwd_to_each(signals: Any, references: Any, strength: Any) -> jax.Array:
+def _wwd_to_each(signals: Any, references: Any, strength: Any) -> jax.Array:
     return jax.vmap(partial(core.wwd, signals, strength=strength))(references)
 
 
@@ -164,5 +164,5 @@ def _distances(
     node_mask: Any,
     valid: Any,
 ) -> tuple[jax.Array, jax.Array]:
-    wwd = wwd_to_each(signals, reference_signals, strength)
+    wwd = _wwd_to_each(signals, reference_signals, strength)
     return wwd, jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Real
 from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
 from netcs_jax.core.distances.maps import painted_distance
 from netcs_jax.core.distances.transport import between_sorted, order_statistics
+from netcs_jax.core.loops import map_rows
 
 
 @compiled()
@@ -47,10 +48,16 @@ def pairwise_wwd(
 
         gaps = jax.lax.map(row, (mine, n))
         gaps = jnp.where(whole[None, :], gaps, gaps.T) if second is None else gaps
-        return total + jnp.where(shares[region] == 0, 0, shares[region] * gaps)
+        return total + shares[region] * gaps
+
+    def add_if_it_counts(region: Array, total: Array) -> Array:
+        return jax.lax.cond(shares[region] == 0, lambda _, same: same, add, region, total)
 
     return jax.lax.fori_loop(
-        0, len(weight), add, jnp.zeros((len(first), len(first if second is None else second)))
+        0,
+        len(weight),
+        add_if_it_counts,
+        jnp.zeros((len(first), len(first if second is None else second))),
     )
 
 
@@ -79,12 +86,17 @@ def pairwise_rms(
     """The area-weighted RMS difference over the cells that both have; NaN if they share none."""
     area = shaped("area", area, cell=None)
     second = shaped("others", others, other=None, cell=len(area))
+    first = shaped("maps", maps, member=None, cell=len(area))
 
-    def against(one: Array) -> Array:
-        used = jnp.isfinite(one)[None, :] & jnp.isfinite(second)
-        total = jnp.sum(jnp.where(used, area[None, :], 0), axis=1)
-        squares = jnp.sum(jnp.where(used, second - one[None, :], 0) ** 2 * area[None, :], axis=1)
-        mean = divide(squares, total)
-        return jnp.where(total > 0, mean * inverse_root(mean, mean > 0), jnp.nan)
+    def squares(other: Array) -> Array:
+        def against(one: Array) -> Array:
+            gap = other - one
+            return jnp.sum(jnp.where(jnp.isfinite(gap), gap, 0) ** 2 * area)
 
-    return jax.lax.map(against, shaped("maps", maps, member=None, cell=len(area)))
+        return jax.lax.map(against, first)
+
+    # A few of the others stay in cache while all maps pass by.
+    sums = map_rows(squares, second, 2 * len(area)).T
+    total = jnp.where(jnp.isfinite(first), area[None, :], 0) @ jnp.isfinite(second).astype(float).T
+    mean = divide(sums, total)
+    return jnp.where(total > 0, mean * inverse_root(mean, mean > 0), jnp.nan)

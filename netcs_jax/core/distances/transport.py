@@ -41,7 +41,9 @@ def order_statistics(sample: Array, length: int) -> tuple[Array, Array]:
     """The values present, sorted and padded with zeros to `length`, and their number."""
     present = jnp.isfinite(sample)
     last = jnp.where(present, sample, jnp.inf)
-    ordered = jnp.sort(jnp.pad(last, (0, length - len(sample)), constant_values=jnp.inf))
+    ordered = jnp.sort(
+        jnp.pad(last, (0, length - len(sample)), constant_values=jnp.inf), stable=False
+    )
     return jnp.where(jnp.isfinite(ordered), ordered, 0), present.sum(dtype=sample.dtype)
 
 

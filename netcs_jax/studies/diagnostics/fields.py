@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
@@ -213,7 +214,7 @@ def rms_distances(
     """
     require_few_enough(len(members))
     if compared != "map":
-        shared = np.isfinite(np.vstack([members, references])).all(axis=0)
+        shared = np.isfinite(members).all(axis=0) & np.isfinite(references).all(axis=0)
         shares = area[shared] / area[shared].sum() if shared.any() else np.zeros(0)
         means = [
             (x[:, shared] @ shares + (0 if shared.any() else np.nan))[:, None]
@@ -228,7 +229,8 @@ def rms_distances(
             )
     common = np.isfinite(members).all(axis=0)
     each = np.asarray(core.pairwise_rms(members, references, area))
-    pairwise = core.pairwise_rms(members[:, common], members[:, common], area[common])
+    complete = jax.device_put(members[:, common])
+    pairwise = core.pairwise_rms(complete, complete, area[common])
     result = xr.Dataset(
         {
             name: ("member", each.mean(axis=1)),

@@ -13,10 +13,11 @@ from netcs_jax import core
 from netcs_jax.core.arrays import round_up
 from netcs_jax.data.features import area_of
 from netcs_jax.studies.diagnostics.fields import DIAGNOSTICS, rms_distances
-from netcs_jax.studies.scoring import links_nodes, node_index, wwd_to_each
+from netcs_jax.studies.scoring import links_nodes, node_index
 
 TREND_DIAGNOSTICS = "mean_trend", "trend_pattern"
 _MOST_SWAPS = 9
+_MEMBERS_AT_ONCE = 300
 
 
 def with_pairwise(result: xr.Dataset) -> xr.Dataset:
@@ -95,9 +96,10 @@ def _other_deltas(result: xr.Dataset) -> Iterator[Variation]:
                 result["mask"].values[nodes], masks[regions].astype(float), ([1, 2], [1, 2])
             )
             chosen = np.unique(regions[overlap.argmax(axis=1)])
-        wwd = [np.asarray(wwd_to_each(member, observed, strength)).mean() for member in members]
+        some = np.array_split(members, -(-len(members) // _MEMBERS_AT_ONCE))
+        wwd = np.concatenate([core.pairwise_wwd(x, observed, strength) for x in some]).mean(axis=1)
         signals = _runs(result, "varied_signal", chosen)
-        yield "delta", f"δ = {delta:.3f}", np.array(wwd), signals, masks[chosen]
+        yield "delta", f"δ = {delta:.3f}", wwd, signals, masks[chosen]
 
 
 def _other_nodes(result: xr.Dataset) -> Iterator[Variation]:
