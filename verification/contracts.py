@@ -107,9 +107,7 @@ def key():
 
 
 def trained(x, y):
-    # Drawn in one precision, since JAX's random numbers depend on it.
-    drawn = core.UNet(key(), (4, 4), width=2, depth=1, dtype=jnp.float32)
-    network = jax.tree.map(lambda leaf: leaf.astype(float), drawn)
+    network = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), UNTRAINED)
     return core.train_unet(
         key(), network, x, x.reshape(40, -1) + y / 10, np.arange(40) >= 32, max_epochs=2, batch=8
     ).network(x)
@@ -124,6 +122,8 @@ MODEL, ALL = np.arange(12).repeat(2), np.ones(12, bool)
 NODES, VALID = np.eye(4, 9, dtype=bool) | np.eye(4, 9, 2, dtype=bool), np.ones(9, bool)
 MASK = np.arange(len(AREA)) // 44 == np.arange(4)[:, None]
 LINKS = synthetic.stable_var(4, 2).links
+# Drawn once, since JAX's random numbers depend on the precision.
+UNTRAINED = jax.device_get(core.UNet(key(), (4, 4), width=2, depth=1, dtype=jnp.float32))
 HARMONICS = core.harmonics(np.linspace(-80, 80, 9), 16)
 CYCLE, PHASE = np.sin(np.arange(200) * np.pi / 6)[:, None], np.arange(200) % 20
 
