@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from netcs_jax.data.calendars import calendar_of
 from netcs_jax.data.ensemble import Ensemble, search
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, gaps_note, month_name, require_few_missing, span
+from netcs_jax.data.months import Years, few_missing, gaps_note, month_name, span
 from netcs_jax.data.opening import Findings, variables_in
 from netcs_jax.data.run import Run
 from netcs_jax.data.selection import Query, Selector
@@ -84,14 +84,11 @@ def inspect(
 
 
 def _holds_open_runs(source: object) -> bool:
-    items = (
-        source.values()
-        if isinstance(source, dict)
-        else source
-        if isinstance(source, list | tuple)
-        else ()
-    )
-    return isinstance(source, Run | Ensemble) or any(map(_holds_open_runs, items))
+    if isinstance(source, dict):
+        source = list(source.values())
+    if isinstance(source, list | tuple):
+        return any(map(_holds_open_runs, source))
+    return isinstance(source, Run | Ensemble)
 
 
 def _row(run: Run) -> tuple:
@@ -135,9 +132,7 @@ def _check(
             if thorough and not run.daily and run.name in missing:
                 wanted = span(run.months, period)
                 months = np.sort(run.months[np.isin(run.months, wanted)])
-                lacking = np.setdiff1d(wanted, months[~blank])
-                missing[run.name] = len(lacking)
-                require_few_missing(lacking, len(wanted))
+                missing[run.name] = len(few_missing(wanted, months[~blank]))
             if blank.size and seen.setdefault(content, run) is not run:
                 raise InputError(f"it holds the same data as {seen[content].label}")
     findings.notes += filter(None, [gaps_note(missing)])

@@ -51,10 +51,12 @@ def require_monthly(months: np.ndarray, period: Years | None) -> None:
         raise not_covering(months, wanted[[0, -1]] // 12)
     if (repeated := found[counts > 1]).size:
         raise InputError(f"it has repeated months: {some(map(month_name, repeated))}")
-    require_few_missing(np.setdiff1d(wanted, found), len(wanted))
+    few_missing(wanted, found)
 
 
-def require_few_missing(missing: np.ndarray, n_months: int) -> None:
+def few_missing(wanted: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The `wanted` months that are not `present`; refused if they are more than a few."""
+    missing, n_months = np.setdiff1d(wanted, present), len(wanted)
     if len(missing) == n_months:
         raise InputError("all of its values are missing")
     if len(missing) > MOST_MISSING * n_months:
@@ -62,6 +64,7 @@ def require_few_missing(missing: np.ndarray, n_months: int) -> None:
             f"it has missing months: {some(map(month_name, missing))}. That is over "
             f"{MOST_MISSING:.0%} of the period"
         )
+    return missing
 
 
 def gaps_note(missing: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from netcs_jax import core
 from netcs_jax.data.ensemble import Ensemble, open_ensemble, open_run
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.masks import MaskSource, read_fraction
-from netcs_jax.data.months import Years, month_numbers, require_few_missing, span, within
+from netcs_jax.data.months import Years, few_missing, month_numbers, span, within
 from netcs_jax.data.regridding import values_on
 from netcs_jax.data.run import Run
 from netcs_jax.data.selection import Query
@@ -156,8 +156,7 @@ def _mean_on(run: Run, grid: Grid, period: Years) -> Arrays:
         rates = np.where(rates > _FILL_BELOW, rates, np.nan)
         present[steps] = here = ~np.isnan(rates).all(axis=1)
         totals += weights[:, steps][:, here] @ rates[here]
-    wanted = span(months, period)
-    require_few_missing(np.setdiff1d(wanted, months[present]), len(wanted))
+    few_missing(span(months, period), months[present])
     if not (counted := weights @ present).all():
         raise InputError("it has missing months: one calendar month has no data in the period")
     lengths = weights.sum(axis=1) / np.bincount(np.unique(months) % 12)

@@ -7,7 +7,7 @@ from netcs_jax import core
 from netcs_jax.data.axes import places_of
 from netcs_jax.data.ensemble import open_run
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, month_numbers, require_few_missing, span, within
+from netcs_jax.data.months import Years, few_missing, month_numbers, span, within
 from netcs_jax.data.regridding import bilinear, rectilinear
 from netcs_jax.data.selection import Query, Selector
 from netcs_jax.data.sources import Source, entries, header
@@ -63,8 +63,8 @@ def anomalies(
                 f"too few samples: anomalies need 24 months, not {np.ptp(months[kept]) + 1}"
             )
         if not daily:
-            wanted, blank = span(months, years), loaded.isnull().all(run.grid.dims).values
-            require_few_missing(np.setdiff1d(wanted, months[~blank]), len(wanted))
+            blank = loaded.isnull().all(run.grid.dims).values
+            few_missing(span(months, years), months[~blank])
 
     values = core.anomalies(
         loaded.values,

@@ -11,7 +11,7 @@ from netcs_jax import core
 from netcs_jax.core.regions.signals import signal_weights, weighted_sums
 from netcs_jax.data.calendars import mid_month
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, month_numbers, require_few_missing, span
+from netcs_jax.data.months import Years, few_missing, month_numbers, span
 from netcs_jax.data.regridding import bilinear
 from netcs_jax.data.run import Run
 from netcs_jax.data.values import CellRange
@@ -40,7 +40,7 @@ def _interpolated(
     field = run.gather(interpolation.blocks(run, period, cells), grid, time, at)
     present[at] = ~cells.blank
     run.require_values(bool(present.any()))
-    require_few_missing(months[~present], len(months))
+    few_missing(months, months[present])
     if not cells.valid.any():
         raise InputError("every cell is constant or has missing values")
     return field, interpolation.reaches(cells.valid), present

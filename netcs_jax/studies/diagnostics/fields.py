@@ -12,7 +12,7 @@ from netcs_jax import core
 from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
 from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like
 from netcs_jax.data.grid import Grid
-from netcs_jax.data.months import Years, gaps_note, month_numbers, require_few_missing, span
+from netcs_jax.data.months import Years, few_missing, gaps_note, month_numbers, span
 from netcs_jax.data.regridding import blocks_on
 from netcs_jax.data.results import provenance
 from netcs_jax.data.run import Run
@@ -138,8 +138,7 @@ def _features(
             values += ZERO_CELSIUS
     field.values = values.reshape(field.shape)
     months, present = month_numbers(field["time"].values), ~np.isnan(values).all(axis=1)
-    missing = np.setdiff1d(wanted := span(months, period), months[present])
-    require_few_missing(missing, len(wanted))
+    missing = few_missing(span(months, period), months[present])
     years, index = np.unique(months // 12, return_inverse=True)
     means = np.asarray(core.seasonal_means(values, index, n_seasons=len(years), least_share=0.95))
     whole = ~np.isin(years, missing // 12)
