@@ -137,9 +137,9 @@ def _against_references(
 
 
 def samples_note(result: xr.Dataset) -> str:
-    """Calendars alone differ by under one sample in fifty."""
+    """Calendars alone differ by up to 2 of a season's 92 days."""
     samples = result["samples"].sum("season")
-    short = result["member"].values[samples < 0.98 * samples.max()]
+    short = result["member"].values[samples < 0.97 * samples.max()]
     return f"Gaps leave fewer samples in {some(short, 12)}." if len(short) else ""
 
 
