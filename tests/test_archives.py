@@ -93,6 +93,19 @@ def test_select_knows_the_names_that_models_are_given(tree, field, tmp_path):
     assert "without=typo" in ncs.open_ensemble(tmp_path, select={"without": "typo"}).notes[0]
 
 
+def test_precipitation_of_one_physics_is_not_credited_to_another(field):
+    def ensemble(*physics):
+        return ncs.open_ensemble({f"G_r1i1p{number}f1": field for number in physics})
+
+    for own, other, models in (
+        ([3], [1, 3], ["G-p3"]),
+        ([3], [1], ["G-p3"]),
+        ([1, 3], [3], ["G-p1", "G"]),
+    ):
+        # The precipitation functions open what they are given once more.
+        assert ncs.open_ensemble(ensemble(*own).named_like(ensemble(*other))).models == models
+
+
 def test_a_file_is_judged_by_what_it_holds(field, tmp_path):
     for model in "AB":
         field.to_netcdf(tmp_path / f"tosanom_Omon_{model}_historical_r1i1p1f1_gn.nc")

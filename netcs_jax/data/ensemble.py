@@ -45,6 +45,22 @@ class Ensemble:
         """Each member's model."""
         return [str(member.model) for member in self.members]
 
+    def named_like(self, other: "Ensemble") -> "Ensemble":
+        """With each physics variant under the name it has in `other`, which may hold other ones."""
+
+        def in_full(run: Run) -> str | None:
+            ending = (with_physics("M", run.name) or "").removeprefix("M")
+            return str(run.model).removesuffix(ending) + ending if ending else None
+
+        names = {in_full(run): run.model for run in other if in_full(run)}
+        taken = set(names.values())
+
+        def model(run: Run) -> str | None:
+            own = in_full(run)
+            return names.get(own, own if own and run.model in taken else run.model)
+
+        return replace(self, members=tuple(replace(run, model=model(run)) for run in self))
+
     def __len__(self) -> int:
         return len(self.members)
 
@@ -133,6 +149,8 @@ def open_ensemble(
 
 def find_ensemble(source: Source | Ensemble, query: Query, progress: bool = False) -> Ensemble:
     """The ensemble, or an error that lists every problem with it."""
+    if isinstance(source, Ensemble) and not query.select:
+        return source
     ensemble = search(source, query, findings := Findings(), progress)
     findings.problems.refuse()
     if not ensemble.members:

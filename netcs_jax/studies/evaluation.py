@@ -143,7 +143,7 @@ def evaluate(
         shared = {k: v for k, v in wishes(select).items() if k not in ("table", "grid", "version")}
         precipitation_runs = find_ensemble(
             precipitation, Query("pr", None if isinstance(precipitation, Ensemble) else shared)
-        )
+        ).named_like(members)
         if precipitation_reference is not None:
             skill = precipitation_skill(
                 precipitation_runs, precipitation_reference, period=first.years, cache=cache
