@@ -65,10 +65,20 @@ def add_cell(sets: Partition, z: Array, table: Array, region: Array, cell: Array
     shared, total = sets.shared[region] + overlap, sets.total[region] + z[cell]
     reach += fresh.sum(dtype=jnp.int32)
 
+    def move(at: Array, tables: tuple[Array, Array]) -> tuple[Array, Array]:
+        """One cell at a time: XLA shares a scatter out among threads, which costs far more."""
+        cell, to = moved[at], moved_to[at]
+        # "None" is clamped to the last position, which is padding.
+        return (
+            jax.lax.dynamic_update_slice(tables[0], cell[None, None], (region, to)),
+            jax.lax.dynamic_update_slice(tables[1], to[None, None], (cell, region)),
+        )
+
     def write(sets: Partition) -> Partition:
+        cells, position = jax.lax.fori_loop(0, len(moved), move, (sets.cells, sets.position))
         return Partition(
-            cells=sets.cells.at[region, moved_to].set(moved, mode="drop"),
-            position=sets.position.at[moved, region].set(moved_to),
+            cells=cells,
+            position=position,
             size=sets.size.at[region].set(size + 1),
             reach=sets.reach.at[region].set(reach),
             total=sets.total.at[region].set(total),
@@ -91,9 +101,8 @@ def write_if(enabled: Array, write: Callable[[Carry], Carry], tables: Carry) -> 
 
 def set_pairs(matrix: Array, region: Array, values: Array) -> Array:
     """Set one row and column of a symmetric matrix."""
-    others = jnp.arange(len(matrix), dtype=region.dtype)
-    pairs = jnp.stack([jnp.full_like(others, region), others])
-    return matrix.at[pairs, pairs[::-1]].set(values[None, :], mode="promise_in_bounds")
+    with_row = jax.lax.dynamic_update_index_in_dim(matrix, values, region, 0)
+    return jax.lax.dynamic_update_index_in_dim(with_row, values, region, 1)
 
 
 def fold_cells(
