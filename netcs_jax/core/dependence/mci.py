@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from netcs_jax.core.arrays import inverse_root
+from netcs_jax.core.arrays import inverse_root, round_up
 from netcs_jax.core.dependence.regression import least_pivot, regress
 from netcs_jax.core.loops import batch_size, padded_loop
 
@@ -53,14 +53,8 @@ def mci_test(correlation: Array, parents: Array, count: Array) -> MciTest:
         back, back_y = span @ direction, fit.projection[target] @ direction
         among = correlation[columns[:, None], columns[None, :]] - span @ span.T
         among += jnp.outer(back, back)
-        state = (
-            among,
-            among[0],
-            with_target[target, columns] + back * back_y,
-            fit.unexplained[target] + back_y**2,
-            jnp.ones_like(back_y),
-        )
-        among, _, xy, yy, pivot = padded_loop(_eliminate, len(extra), steps, state, extra)
+        xy, yy = with_target[target, columns] + back * back_y, fit.unexplained[target] + back_y**2
+        among, xy, yy, pivot = _partial_out(among, xy, yy, extra, steps)
         xx, tested = among[-1, -1], link != target
         r = xy[-1] * inverse_root(xx * yy, tested)
         pivot = jnp.where(tested, jnp.array([pivot, xx, yy * (1 - r**2)]).min(), 1)
@@ -92,6 +86,22 @@ def mci_correlations(
     rank = jnp.argsort(order)
     r, conditions, sound = (x.reshape(n_series, -1, n_series)[rank].swapaxes(0, 1) for x in results)
     return r, conditions, sound
+
+
+def _partial_out(
+    among: Array, xy: Array, yy: Array, extra: Array, steps: Array
+) -> tuple[Array, ...]:
+    """The covariances given the `extra` among the first `steps` columns, and the least pivot."""
+    pivot = jnp.ones_like(yy)
+    # A step costs the square of the width, so the columns that are done are cut off now and then.
+    while len(extra):
+        done = len(extra) if len(extra) < 24 else round_up(len(extra) // 4, 8)
+        state = among, among[0], xy, yy, pivot
+        among, _, xy, yy, pivot = padded_loop(
+            _eliminate, done, jnp.minimum(steps, done), state, extra
+        )
+        among, xy, extra, steps = among[done:, done:], xy[done:], extra[done:], steps - done
+    return among, xy, yy, pivot
 
 
 def _eliminate(k: Array, state: tuple[Array, ...], extra: Array) -> tuple[Array, ...]:

@@ -49,11 +49,11 @@ def select_eagerly(correlation: Array, samples: Array, levels: Array, lags: rang
     """The same for known values, with the room that each level turns out to need."""
     candidates = candidate_columns(_n_series(correlation, lags), lags)
     most, found = candidates.stop - candidates.start, []
-    listed = levels.tolist()
+    listed, per_level = levels.tolist(), 0.0
     for level in listed:
-        # Roughly this many pass by chance; a wrong guess costs only a second search.
-        # Several levels share their compiled code by taking coarser sizes.
-        need = int(12 + level * most / 4)
+        # Roughly this many pass by chance, or more where the last level showed that samples are
+        # few. A wrong guess costs a second search. Several levels share code by coarser sizes.
+        need = int(12 + level * max(most / 4, per_level))
         room = min(16 if need <= 16 and len(listed) == 1 else round_up(need, 24), most)
         search = partial(_search, correlation, samples, level, lags)
         while (parents := search(room)).status.item() == Status.OVERFLOW:
@@ -61,6 +61,7 @@ def select_eagerly(correlation: Array, samples: Array, levels: Array, lags: rang
         if len(listed) == 1:
             return parents
         found.append(jax.device_get(parents))
+        per_level = (found[-1].number.max() - 12) / max(level, 0.05)
     width = max(each.columns.shape[1] for each in found)
     padded = [
         p._replace(columns=np.pad(p.columns, ((0, 0), (0, width - p.columns.shape[1]))))
