@@ -43,6 +43,11 @@ class Complications:
     noise: bool = True
     """0.7 K of daily weather that heights do not show; the twin shares 70 % of its variance."""
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value not in (True, False):
+                raise ValueError(f"{name} is a switch, True or False, not {value!r}")
+
     @classmethod
     def only(cls, *names: str) -> "Complications":
         """All switched off but those named."""

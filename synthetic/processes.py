@@ -66,6 +66,8 @@ def stable_var(
     """
     if n_series < 1 or tau_max < 1:
         raise ValueError("n_series and tau_max must be at least 1")
+    if not np.all(np.abs(memory) < 1):
+        raise ValueError(f"memory must lie between −1 and 1, not {memory}")
     random = np.random.default_rng(seed)
     coefficients = np.zeros((n_series, n_series, tau_max + 1))
     coefficients[:, :, 1] = np.diag(random.uniform(np.min(memory), np.max(memory), n_series))

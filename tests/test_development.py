@@ -15,19 +15,21 @@ def test_region_finders_are_scored_whatever_form_they_return():
     finders = {
         "mask": lambda _: truth.assign_coords(lon=(truth.lon + 180) % 360 - 180).sortby("lon").T,
         "labels": lambda _: labels.values,
+        "masked": lambda _: np.ma.array(labels.fillna(0).values, mask=labels.isnull().values),
         "half": lambda _: truth[:2].values,
         "none": lambda field: np.full(field.shape[1:], -1),
         "ours": "delta_maps",
     }
     scores = ncs.score_regions(finders, seeds=[0], difficulty={"noise": [0.5, 8]}, **SMALL)
-    assert_allclose(scores.overlap.sel(noise=0.5, seed=0), [1, 1, 0.5, 0, 1])
-    assert_allclose(scores.nmi.sel(noise=0.5, seed=0)[[0, 1, 3]], [1, 1, 0], atol=1e-12)
+    assert_allclose(scores.overlap.sel(noise=0.5, seed=0), [1, 1, 1, 0.5, 0, 1])
+    assert_allclose(scores.nmi.sel(noise=0.5, seed=0)[[0, 1, 4]], [1, 1, 0], atol=1e-12)
     assert scores.overlap.sel(noise=8, method_name="ours") < 0.2
-    with pytest.raises(ncs.InputError, match="must return labels"):
-        ncs.score_regions(lambda field: field.values, **SMALL)
+    for no_regions in (lambda x: x.values, lambda x: x.std("time"), lambda x: x > 0):
+        with pytest.raises(ncs.InputError, match=r"must return (labels|regions over)"):
+            ncs.score_regions(no_regions, **SMALL)
 
 
-def test_discovery_is_scored_over_seeds_and_difficulty(capsys):
+def test_discovery_is_scored_over_seeds_and_difficulty(capsys, tmp_path):
     def everything(series, tau_max):
         return np.ones((5, 5, tau_max + 1), bool)
 
@@ -39,7 +41,20 @@ def test_discovery_is_scored_over_seeds_and_difficulty(capsys):
     weak, strong = scores.recall.sel(method_name="pcmci").mean("seed")
     assert weak < 0.3 < 0.9 < strong
     assert_allclose(ncs.report.plot_scores(scores).axes[1].lines[1].get_ydata(), [weak, strong])
+    ncs.save_result(scores, tmp_path / "scores.nc")
+    stored = ncs.open_result(tmp_path / "scores.nc")
+    assert stored.identical(scores)
+    assert "stable_var(n_series=5, steps=200" in ncs.report.summary(stored)
+    ncs.report.write_report(stored, tmp_path / "scores.html")
     with pytest.raises(ncs.InputError, match="boolean links"):
         ncs.score_discovery(lambda series, _: np.corrcoef(series.T))
     with pytest.raises(ncs.InputError, match="one argument of the world"):
         ncs.score_discovery(difficulty={"steps": [100]}, steps=200)
+
+
+def test_an_adjustment_is_not_scored_on_the_cells_that_it_likes():
+    def choosy(_, run):
+        return np.where(run.target_lat > 50, np.nan, np.nan_to_num(run.temperature))
+
+    with pytest.raises(ncs.InputError, match="choosy gives NaN over land"):
+        ncs.score_adjustment(choosy, years=(2009, 2023), resolution=12)

@@ -238,3 +238,17 @@ def test_anomalies_use_the_baseline_and_record_it(field):
 def test_the_line_is_fitted_to_the_period_alone(field):
     found = ncs.anomalies(field, detrend=True, period=(2005, 2014), baseline=(1995, 2000))
     assert_allclose(np.polyfit(np.arange(120), found.sel(lat=3, lon=180), 1), 0, atol=1e-12)
+
+
+def test_a_flag_outside_the_valid_range_is_missing_and_data_past_a_stale_one_is_not(
+    field, tmp_path
+):
+    flagged = field.fillna(-7.0).assign_attrs(valid_min=-3.0, valid_max=45.0)
+    assert_array_equal(ncs.open_field(flagged), field)
+    packed = flagged.drop_attrs(deep=False).assign_attrs(valid_range=np.int16([-1300, 3500]))
+    packing = {"dtype": "int16", "scale_factor": 0.01, "add_offset": 10.0, "_FillValue": 32767}
+    packed.to_netcdf(tmp_path / "packed.nc", encoding={field.name: packing})
+    assert_array_equal(ncs.open_field(tmp_path / "packed.nc").isnull(), field.isnull())
+    shifted = (field - 20).assign_attrs(flagged.attrs)
+    assert shifted.min() < -4
+    assert_array_equal(ncs.open_field(shifted), shifted)

@@ -177,3 +177,15 @@ def test_a_workbook_with_two_tables_is_refused(saved, tmp_path):
 def test_rows_that_sum_up_the_others_are_no_models(tmp_path):
     (path := tmp_path / "ecs.csv").write_text("model,ECS\nA,2\nB,4\nMulti-model mean,3\nTotal,6\n")
     assert read_targets(path).table.index.tolist() == ["A", "B"]
+
+
+def test_a_physics_variant_that_is_alone_takes_its_own_target(saved):
+    table = saved(CLEAN + "A-1-p3,3.1,1.9\nC-3-p1,4.4,2.2\n")
+    variants = ["r1i1p3f1", "r1i1p2f1", "r1i1p2f1", "r1i1p1f1"]
+    result = ncs.weigh(DISTANCES.assign(member=variants), table)
+    assert_allclose(result.target_value.sel(target="ECS"), [3.1, 3.25, 4, 5])
+
+
+def test_numbers_without_a_header_are_not_passed_over(saved):
+    with pytest.raises(ncs.InputError, match="column 2 holds numbers"):
+        read_targets(saved(CLEAN.replace("ECS", "")))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -53,6 +54,27 @@ def test_two_references_give_the_range_of_each_alone_and_of_both():
     ]
     alone.append(ncs.weigh(both, WORLD.targets, diagnostics="tied", **options).estimate[0, 1, 1])
     assert_allclose(found, [min(alone), max(alone)])
+    for chosen in (0, [0]):
+        with pytest.raises(ncs.InputError, match="tied is not the mean of tied_by_reference"):
+            ncs.weigh(both.isel(reference=chosen), WORLD.targets, diagnostics="tied")
+
+
+def test_a_reference_among_the_members_is_refused(world):
+    members = {"Model": world.member("Pseudo-01"), "Copy": world.reference().astype("float32")}
+    with pytest.raises(ncs.InputError, match="among the members: reference and Copy"):
+        ncs.field_distances(members, world.reference(), period=world.years)
+
+
+def test_weighing_again_keeps_the_notes_on_distances_and_reports_an_untested_target(tmp_path):
+    told = {"format_version": 1, "workflow": "distances", "notes": "Gaps.", "synthetic": "Made up."}
+    targets = WORLD.targets.assign(few=WORLD.targets["ECS"][:4])
+    result = ncs.weigh(WORLD.distances.assign_attrs(told), targets, resamples=0)
+    assert result.notes.splitlines()[:2] == ["Made up.", "Gaps."]
+    assert result.skill.isnull().values.tolist() == [False, True]
+    ncs.report.write_report(result, tmp_path / "report.html")
+    ncs.report.write_tables(result, tmp_path / "tables.xlsx")
+    sheet = pd.read_excel(tmp_path / "tables.xlsx", "targets")
+    assert_allclose(sheet["skill"], result.skill)
 
 
 def test_a_function_is_scored_like_the_built_in_rules(capsys):
@@ -60,9 +82,11 @@ def test_a_function_is_scored_like_the_built_in_rules(capsys):
         return nearest(models).expand_dims("unused")[:, ::-1]
 
     rules = {"nearest": nearest, "by name": by_name, "equal": lambda m: np.ones(len(m.model))}
+    rules["by place"] = lambda m: pd.Series(nearest(m).values).sort_values()
+    rules["as other"] = lambda m: nearest(m).rename(model="other")[::-1]
     scores = ncs.score_weighting(rules, WORLD.distances, WORLD.targets).skill[:, 0, 0]
     assert "by name" in capsys.readouterr().out
-    assert scores[0] == scores[1] > 0.2
+    assert scores[0] == scores[1] == scores[3] == scores[4] > 0.2
     assert scores[2] == pytest.approx(0, abs=1e-12)
     with pytest.raises(ncs.InputError, match="must return 30 finite weights"):
         ncs.weigh(WORLD.distances, WORLD.targets, weighting=lambda m: -nearest(m))
@@ -156,7 +180,9 @@ def test_varied_distances_equal_those_of_a_run_with_that_delta(world, constraine
     )
     varied = constrained.sel(variation=f"δ = {delta:.3f}")
     assert_allclose([varied.varied_wwd, varied.varied_d_ace], [rerun.wwd, rerun.d_ace])
-    assert constrained.median_range.sel(varied=["delta", "nodes"]).notnull().all()
+    low, high = constrained.median_range.sel(varied=["delta", "nodes"]).transpose("bound", ...)
+    median = constrained.estimate.sel(weighting="weighted", statistic="median")
+    assert ((low <= median + 1e-12) & (median - 1e-12 <= high)).all()
 
 
 def test_the_command_mixes_sources_and_reads_families(tmp_path, capsys):

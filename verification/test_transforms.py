@@ -225,3 +225,11 @@ def test_a_failure_makes_the_gradient_nan_and_not_zero():
     ecs, distances = np.array([2.0, 3, 4]), np.array([[1.0, np.nan, 2]])
     gradient = jax.grad(lambda d: core.netcs_weights(d, ecs, sigma=np.ones(1)).weights @ ecs)
     assert np.isnan(gradient(distances)).any()
+
+
+@pytest.mark.invariant
+def test_a_failed_graph_makes_the_gradient_of_its_effects_nan():
+    def total(series):
+        return core.causal_effects(series, core.pcmci(series, tau_max=2, max_parents=1)).ace.sum()
+
+    assert np.isnan(jax.jit(jax.grad(total))(synthetic.stable_var(5, 2).simulate(300, 0))).all()

@@ -122,7 +122,8 @@ def parser() -> argparse.ArgumentParser:
         action="extend",
         nargs="+",
         metavar="TARGET=σ,σ",
-        help="fixed widths, one a diagnostic in column order, as in ECS=0.32,0.31",
+        help="one fixed width for all, or by target as in ECS=0.32,0.31: in the order of "
+        "--diagnostics, else of the columns",
     )
     _add_weighting_options(weigh, "netcs")
     weigh.add_argument(
@@ -140,7 +141,9 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--method", **_LIST, metavar="NAME", help="for adjust (default: ridge memory)"
     )
-    demo.add_argument("--models", type=int, metavar="N", help="default: 24, or 18 in families of 3")
+    demo.add_argument(
+        "--models", type=int, metavar="N", help="default: 24; for evaluate 18, in whole threes"
+    )
     demo.add_argument("--members", dest="n_members", type=int, metavar="N", help="default: 3, or 2")
     demo.add_argument(
         "--tie", type=float, help="correlation of dynamics with the target (default: 0.9)"

@@ -1,5 +1,7 @@
 """What each command calls."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,6 @@ from tqdm.auto import tqdm
 
 import netcs_jax as ncs
 from netcs_jax.cli import output, resources
-from netcs_jax.cli.demos import demo
 from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.errors import InputError
 from netcs_jax.execution.folders import CacheOption
@@ -33,16 +34,18 @@ def run(
         options["cache"] = cache
     for name in options.keys() & {"diagnostics", "independence"}:
         options[name] = _shares(options[name])
-    if command == "demo":
-        options["folder"] = out / "data"
-    workflows = {
+    workflows: dict[str, Callable[..., xr.Dataset]] = {
         "regions": _regions,
         "constrain": _constrain,
         "evaluate": _evaluate,
         "weigh": _weigh,
         "adjust": _adjust,
-        "demo": demo,
     }
+    if command == "demo":
+        # It loads every workflow and the synthetic worlds, which the others need not wait for.
+        from netcs_jax.cli.demos import demo
+
+        workflows["demo"] = partial(demo, folder=out / "data")
     with resources.workers(workers, scheduler):
         result = workflows[command](progress=not quiet, **options)
     output.publish(result, out, overwrite)
@@ -93,7 +96,10 @@ def _constrain(ensemble: list[str], *, add_to: str | None = None, **options: Any
 
 def _weigh(distances: str, *, table: str | None, **options: Any) -> xr.Dataset:
     if "sigma" in options:
-        options["sigma"] = dict(options["sigma"])
+        widths = dict(options["sigma"])
+        options["sigma"] = (
+            widths[""][0] if widths.keys() == {""} and len(widths[""]) == 1 else widths
+        )
     return ncs.weigh(
         [distances, *options.pop("also", [])], table or options.pop("targets"), **options
     )

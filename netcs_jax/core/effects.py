@@ -99,13 +99,17 @@ def _fit(
         status_if(~(sound.all() & varies), Status.ILL_CONDITIONED),
     )
     others = max(n_series - 1, 1)
+    # A failed graph has no links, and so no other way for its NaN to reach the gradient.
+    tie = 0 * jnp.trace(correlation)
+    effects = {
+        "coefficients": phi,
+        "total": psi,
+        "ace": peak.sum(axis=1) / others,
+        "acs": peak.sum(axis=0) / others,
+        "amce": through / (others * max(n_series - 2, 1)),
+    }
     return CausalEffects(
-        status=status,
-        coefficients=nan_unless_ok(status, phi),
-        total=nan_unless_ok(status, psi),
-        ace=nan_unless_ok(status, peak.sum(axis=1) / others),
-        acs=nan_unless_ok(status, peak.sum(axis=0) / others),
-        amce=nan_unless_ok(status, through / (others * max(n_series - 2, 1))),
+        status=status, **{name: nan_unless_ok(status, x + tie) for name, x in effects.items()}
     )
 
 

@@ -15,6 +15,7 @@ from netcs_jax.data.tables import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 
 NETCS_DIAGNOSTICS = ("wwd", "d_ace")
+TREND_DIAGNOSTICS = ("mean_trend", "trend_pattern")
 _MEMBER_COLUMNS = ("member", "member_id", "variant", "variant_label", "run", "realization")
 
 
@@ -88,7 +89,8 @@ def _label(model: str, member: object) -> str:
 
 def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
     if "f1_by_season" in source:
-        by_reference = 1 - source["f1_by_season"].mean("season")
+        by_season = source["f1_by_season"]
+        by_reference = 1 - by_season.mean({"season"} & set(by_season.dims))
         source = xr.Dataset(
             {
                 "d_f1": 1 - source["f1"],
@@ -101,7 +103,7 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
         for name, values in source.items()
         if values.dims == ("member",)
         and values.dtype.kind == "f"
-        and not str(name).endswith("_value")
+        and not str(name).endswith(("_value", "_by_reference"))
     ]
     if not names or "member_model" not in source:
         raise InputError("it holds no distances of members to a reference")
@@ -119,9 +121,17 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
         )
 
     def diagnostic(name: str) -> Diagnostic:
-        mean, each = source[name].values[:, None], values(f"{name}_by_reference", "reference")
-        # The user may have changed the mean, which is what counts.
-        each = each if each is not None and np.allclose(each.mean(axis=1), mean[:, 0]) else mean
+        mean = source[name].values
+        each = source.get(f"{name}_by_reference", source[name]).transpose("member", ...).values
+        each = each.reshape(len(mean), -1)
+        if not np.allclose(each.mean(axis=1), mean, equal_nan=True):
+            whole, parts = (
+                ("f1", "f1_by_season") if name == "d_f1" else (name, f"{name}_by_reference")
+            )
+            raise InputError(
+                f"{whole} is not the mean of {parts}, as after a selection or a change of one of "
+                "them. Set both so that they agree"
+            )
         varied, pairwise = (
             values(f"varied_{name}", "variation"),
             values(f"pairwise_{name}", "other"),
@@ -227,7 +237,7 @@ def joined(sources: Sequence[Distances]) -> Distances:
         raise InputError(
             f"{origin} have no member in common. A table of whole models has no member column"
         )
-    diagnostics, notes = {}, []
+    diagnostics, notes = {}, list(dict.fromkeys(x for each in sources for x in each.notes))
     for source, taken in zip(sources, rows, strict=True):
         for name in diagnostics.keys() & source.diagnostics.keys():
             raise InputError(f"The diagnostic {name} is in more than one of {origin}; rename one")

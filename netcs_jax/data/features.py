@@ -1,6 +1,7 @@
 """A number, series or map for each member, as other tools leave them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -59,16 +60,19 @@ def open_members(source: Source, variable: str | None = None) -> xr.DataArray:
     names = [name for name, _, _ in found]
     for name in sorted({name for name in names if names.count(name) > 1})[:1]:
         raise InputError(f"The same member is given twice: {name}")
-    stacked = stack_like(found, found[0][2], "member")
+    stacked = stack_like(found, found[0].values, "member")
     models = models_by_physics(names, [str(model) for _, model, _ in found])
     return stacked.assign_coords(member_model=("member", models)).sortby("member")
 
 
-Found = tuple[str, str | None, xr.DataArray]
+class MemberArray(NamedTuple):
+    name: str
+    model: str | None
+    values: xr.DataArray
 
 
-def labelled_arrays(source: Source, variable: str | None) -> list[Found]:
-    """The name, the model if known, and the values of each run in `source`."""
+def labelled_arrays(source: Source, variable: str | None) -> list[MemberArray]:
+    """Each run in `source`. Unlike those of an ensemble, these have no time to be split over."""
     keyed, found = named_items(source), []
     for key, item in keyed.items() if keyed else [(None, source)]:
         runs = [run for entry in entries(item) for run in _arrays_of(entry, variable)]
@@ -76,7 +80,7 @@ def labelled_arrays(source: Source, variable: str | None) -> list[Found]:
             model = model or (None if key is None else without_variant(str(key)))
             label = variant or stem or str(at + 1)
             name = member_name(model, label) if model else label
-            found.append((str(key) if keyed and len(runs) == 1 else name, model, values))
+            found.append(MemberArray(str(key) if keyed and len(runs) == 1 else name, model, values))
     return found
 
 
@@ -124,7 +128,7 @@ def _in_order(dataset: xr.Dataset, values: xr.DataArray) -> xr.DataArray:
     return values.transpose(*sorted(values.dims, key=lambda d: (d in ("lat", "lon"), str(d))))
 
 
-def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray:
+def stack_like(found: list[MemberArray], like: xr.DataArray, dim: str) -> xr.DataArray:
     """The arrays along a new `dim`, on the axes and in the units of `like`."""
     rows, units = [], {stated_units(like)} - {""}
     for name, _, values in found:
@@ -146,7 +150,7 @@ def stack_like(found: list[Found], like: xr.DataArray, dim: str) -> xr.DataArray
     usual = max(np.median(counts), 1)
     for at in np.flatnonzero(counts < usual / 2)[:1]:
         raise InputError(
-            f"{found[at][0]}: it has values at only {counts[at]} points, "
+            f"{found[at].name}: it has values at only {counts[at]} points, "
             f"and the others at {usual:.0f}"
         )
     coords = {**like.coords, dim: [name for name, _, _ in found]}

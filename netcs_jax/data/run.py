@@ -1,6 +1,6 @@
 """One run or observational record, which may be split over files, read in blocks of time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -23,7 +23,7 @@ from netcs_jax.data.values import (
     is_zero,
     widest_swing,
 )
-from netcs_jax.errors import InputError, naming, require_within
+from netcs_jax.errors import InputError, Problems, naming, require_within
 
 BLOCK_VALUES = 2**21
 MAX_BLOCK_VALUES = 2**25
@@ -205,6 +205,21 @@ class Run:
         if self.parts[0].origin != IN_MEMORY:
             field.encoding["source"] = self.origin
         return field
+
+
+def require_comparable(
+    runs: Sequence[Run], covers: Callable[[Run], None], units: str | None = None
+) -> str:
+    """Check every run's dates and units before any long work. Gives the units."""
+    units = next((run.units for run in runs if run.units), "") if units is None else units
+    problems = Problems()
+    for run in runs:
+        with problems, naming(run.label):
+            covers(run)
+            if units and run.units not in ("", units):
+                raise InputError(f"its units are {run.units}, but the reference's are {units}")
+    problems.refuse()
+    return units
 
 
 def _steps(part: Part, period: Years | None) -> np.ndarray:

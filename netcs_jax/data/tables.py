@@ -200,6 +200,8 @@ def _columns(
             labels[key] = cells
         elif not _ROW_COUNTERS.fullmatch(key) and any(map(_is_number, cells)):
             numbers[header[at]] = _numbers(header[at], cells, lines)
+        elif not key and any(_is_number(cell) and not cell.isdigit() for cell in cells):
+            raise InputError(f"column {at + 1} holds numbers, but has no header")
     if not numbers:
         raise InputError("it has no column of numbers")
     return pd.DataFrame(labels, index=lines), pd.DataFrame(numbers, index=lines)

@@ -3,7 +3,8 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from netcs_jax.data.facets import with_physics
 from netcs_jax.data.features import area_of
 from netcs_jax.data.files import NETCDF_SUFFIXES, load_netcdf
 from netcs_jax.data.sources import describe
@@ -57,6 +59,30 @@ class Targets:
                     + " ".join(self.notes_on_lacking(matched.loc[:, [target]]))
                 )
         return matched
+
+    def of_variants(self, members: Iterable[str], models: Iterable[str]) -> "Targets":
+        """A model that is there in just one physics variant takes that variant's row, if any."""
+        variants = defaultdict(set)
+        for member, model in zip(members, models, strict=True):
+            variants[name_key(model)].add(name_key(with_physics(model, str(member))))
+        rows = {name_key(name) for name in self.table.index} - set(variants)
+        plain = {x.pop(): model for model, x in variants.items() if len(x) == 1 and x <= rows}
+
+        def renamed(names: Iterable[str]) -> dict[str, str]:
+            kept = (name for name in names if name_key(name) not in plain.values())
+            return {name: plain.get(name_key(name), name) for name in kept}
+
+        def of_field(values: xr.DataArray) -> xr.DataArray:
+            names = renamed(values["model"].values)
+            return values.sel(model=list(names)).assign_coords(model=list(names.values()))
+
+        names = renamed(self.table.index)
+        return replace(
+            self,
+            table=self.table.loc[list(names)].rename(index=names),
+            families={new: self.families[old] for old, new in renamed(self.families).items()},
+            fields={name: of_field(values) for name, values in self.fields.items()},
+        )
 
     def _of_models(self, target: str, models: Sequence[str]) -> xr.DataArray:
         values = self.fields[target]

@@ -15,7 +15,8 @@ LAND_SHARES = {"sftlf": True, "lsm": True, "landfrac": True, "sftof": False}
 # The values tell the scale, so that a wrong label cannot hide real ones. Anomalies are as °C.
 _CELSIUS, _KELVIN = (-95.0, 90.0), (150.0, 400.0)
 _ANY_RANGE = (-1e19, 1e19)
-_MOST_FILL_VALUES = 4
+_MOST_FILL_VALUES, _LEAST_FLAGS = 4, 8
+_RANGE_ATTRIBUTES = "valid_range", "valid_min", "valid_max"
 _WIDEST_SWING = {"k": 150.0, "pa": 30_000.0, "hpa": 300.0, "mb": 300.0, "mbar": 300.0}
 _SENTINELS = (
     -999,
@@ -104,6 +105,9 @@ def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
     """Values of `field`, with undeclared fill values such as HadISST's −1000 for ice as NaN."""
     least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     low, high = _temperature_range(values, least, most) if is_temperature(field) else _ANY_RANGE
+    floor, ceiling = _declared_range(field)
+    low = max(low, floor) if least < floor and _is_flag(values[values < floor]) else low
+    high = min(high, ceiling) if most > ceiling and _is_flag(values[values > ceiling]) else high
     sentinels = _SENTINELS + _OWN_SENTINELS.get(cmip_name(field.name), ())
     lowest = least
     while float(lowest) < low or np.isclose(lowest, sentinels, rtol=1e-7).any():
@@ -119,6 +123,24 @@ def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
             "interpolated, do the units change, or is a scale factor missing?"
         )
     return np.where(impossible, np.nan, values)
+
+
+def _declared_range(field: xr.DataArray) -> tuple[float, float]:
+    """CF's valid range, unpacked, with room for rounding."""
+    stated = [field.attrs.get("valid_min", -np.inf), field.attrs.get("valid_max", np.inf)]
+    bounds = np.ravel(field.attrs.get("valid_range", stated))
+    if len(bounds) != 2 or bounds.dtype.kind not in "iuf":
+        return -np.inf, np.inf
+    if any(np.asarray(field.attrs.get(name)).dtype.kind in "iu" for name in _RANGE_ATTRIBUTES):
+        scale, offset = field.encoding.get("scale_factor", 1), field.encoding.get("add_offset", 0)
+        bounds = bounds * float(scale) + float(offset)
+    low, high = sorted(bounds.tolist())
+    return low - 0.01 * abs(low), high + 0.01 * abs(high)
+
+
+def _is_flag(outside: np.ndarray) -> bool:
+    """One value, again and again. Varied ones are data: tools pass on ranges that are stale."""
+    return len(outside) >= _LEAST_FLAGS and bool(outside.min() == outside.max())
 
 
 def _temperature_range(values: np.ndarray, least: Any, most: Any) -> tuple[float, float]:

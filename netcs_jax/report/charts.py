@@ -7,29 +7,21 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from netcs_jax.report.spelling import diagnostic_name
 from netcs_jax.report.style import (
+    COLOURS,
     EQUAL,
     TRUTH,
     WEIGHTED,
     WIDTH,
-    diagnostic_name,
     label_points,
     plain,
-    require,
     styled,
     target_label,
 )
+from netcs_jax.report.views import model_distances, require
 
 MOST_NAMED_MODELS = 60
-
-
-def model_distances(result: xr.Dataset) -> xr.DataArray:
-    """distance(diagnostic, model), also for a result without targets."""
-    if "distance" in result:
-        return result["distance"]
-    require(result, "wwd", "constrain or weigh")
-    means = result[["wwd", "d_ace"]].groupby("member_model").mean()
-    return means.rename(member_model="model").to_dataarray("diagnostic")
 
 
 @styled
@@ -52,7 +44,7 @@ def plot_distance_plane(result: xr.Dataset) -> Figure:
         known, unknown = np.isfinite(value), f"model mean, no {plain(target)}"
         dots = ax.scatter(x[known], y[known], c=value[known], cmap="plasma", **marker)
         dots.set_label("model mean")
-        figure.colorbar(dots, label=target_label(target), shrink=0.6, pad=0.02)
+        figure.colorbar(dots, label=target_label(result, target), shrink=0.6, pad=0.02)
     if not known.all():
         ax.scatter(x[~known], y[~known], c="white", label=unknown, **marker)
     if x.min() > 0 and x.max() > 4 * x.min():
@@ -92,7 +84,7 @@ def plot_weights(result: xr.Dataset) -> Figure:
             }
         left = np.zeros(len(shown))
         for index, (label, part) in enumerate(parts.items()):
-            colour = (WEIGHTED, "#56b4e9", "#009e73", "#e69f00", "#cc79a7")[index % 5]
+            colour = COLOURS[index % len(COLOURS)]
             ax.barh(places, part, 0.75, left, color=colour, label=label)
             left = left + part
         ax.axvline(1 / len(taking_part), color="0.2", lw=0.7, ls="--", label="equal weight")
@@ -101,7 +93,11 @@ def plot_weights(result: xr.Dataset) -> Figure:
         ax.set_xlim(0, 1.04 * weight.max())
         ax.tick_params(axis="y", length=0)
         part = f", the {rows} heaviest" if rows < len(taking_part) else ""
-        ax.set(xlabel="Weight", title=target_label(target) + part, ylim=(-0.7, len(shown) - 0.3))
+        ax.set(
+            xlabel="Weight",
+            title=target_label(result, target) + part,
+            ylim=(-0.7, len(shown) - 0.3),
+        )
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure
 
@@ -128,7 +124,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
             ax.axhline(float(one["truth"]), color=TRUTH, lw=1, ls="--", zorder=0)
         ax.use_sticky_edges = False
         ax.set_xticks([0.08, 1.08], ["equal weights", "weighted"])
-        ax.set(xlim=(-0.5, 1.55), title=target_label(target))
+        ax.set(xlim=(-0.5, 1.55), title=target_label(result, target))
     handles = [
         Line2D([], [], color=WEIGHTED, lw=7, solid_capstyle="butt", label="17–83 % and median"),
         Line2D([], [], color=WEIGHTED, lw=1.2, label="5–95 %"),

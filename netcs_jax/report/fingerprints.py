@@ -8,18 +8,9 @@ from scipy import stats
 from scipy.cluster import hierarchy
 
 from netcs_jax.report.charts import target_panels
-from netcs_jax.report.style import (
-    EQUAL,
-    TRUTH,
-    WEIGHTED,
-    WIDTH,
-    one_season,
-    plain,
-    require,
-    styled,
-    target_label,
-)
+from netcs_jax.report.style import EQUAL, TRUTH, WEIGHTED, WIDTH, plain, styled, target_label
 from netcs_jax.report.text import left_out_skill
+from netcs_jax.report.views import one_season, require
 
 _WITH_REFERENCE = "evaluate with a reference"
 
@@ -161,7 +152,7 @@ def plot_relation(result: xr.Dataset) -> Figure:
         if "truth" in one:
             ax.plot(x[-1], float(one["truth"]), "*", ms=9, color=TRUTH, zorder=5, label="truth")
         title = f"{'Constraint' if one['constrained'] else 'No constraint'}: {left_out_skill(one)}"
-        ax.set(xlabel="F1", ylabel=target_label(target), title=title)
+        ax.set(xlabel="F1", ylabel=target_label(result, target), title=title)
     entries = {
         label: handle
         for ax in axes

@@ -9,7 +9,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from netcs_jax.report.map_view import MapView, draw_links
-from netcs_jax.report.style import plain, require, styled
+from netcs_jax.report.style import plain, styled
+from netcs_jax.report.views import require
 
 _UNLINKED = "#f4dde6"
 _PALETTE = (

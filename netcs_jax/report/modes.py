@@ -6,7 +6,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from netcs_jax.report.map_view import LAND, MapView, cut_longitudes, draw_links
-from netcs_jax.report.style import WIDTH, one_season, plain, require, season_name, styled
+from netcs_jax.report.spelling import season_name
+from netcs_jax.report.style import WIDTH, plain, styled
+from netcs_jax.report.views import one_season, require
 
 
 @styled

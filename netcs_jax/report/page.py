@@ -16,21 +16,26 @@ from netcs_jax.report import (
     fingerprints,
     maps,
     modes,
+    scores,
     tables,
     text,
     trend_text,
     trends,
     trust,
     trust_text,
+    views,
 )
-from netcs_jax.report.style import by_target, figures, season_name
+from netcs_jax.report.spelling import figures, season_name
+from netcs_jax.report.views import by_target
 
+_SHOWN_ABOVE = "notes", "distance_notes", "synthetic"
 _TITLES = {
     "regions": "δ-MAPS regions and their network",
     "constrain": "netCS: models judged by their networks",
     "evaluate": "Causal model evaluation",
     "weigh": "Weights and estimates",
     "distances": "Distances",
+    "scores": "Methods side by side",
     "adjust": "Dynamical adjustment",
 }
 
@@ -45,9 +50,11 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         result=result,
         title=_TITLES[result.attrs["workflow"]],
         text=text,
+        views=views,
         charts=charts,
         maps=maps,
         modes=modes,
+        scores=scores,
         trends=trends,
         trend_text=trend_text,
         fingerprints=fingerprints,
@@ -59,9 +66,7 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         regions=tables.region_table(result),
         inputs=tables.input_table(result),
         settings={
-            name: ", ".join(map(str, np.atleast_1d(value)))
-            for name, value in result.attrs.items()
-            if name not in ("notes", "synthetic")
+            name: x for name, x in views.settings(result).items() if name not in _SHOWN_ABOVE
         },
     )
     Path(path).write_text(page, encoding="utf-8")

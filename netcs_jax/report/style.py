@@ -16,6 +16,7 @@ Parameters = ParamSpec("Parameters")
 WIDTH = 7.2
 """Inches: two columns of a journal."""
 EQUAL, WEIGHTED, TRUTH = "#8c8c8c", "#0072b2", "#d55e00"
+COLOURS = WEIGHTED, "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#882255", "#000000"
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
@@ -24,7 +25,6 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
-_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1"}
 
 
 def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
@@ -43,19 +43,10 @@ def plain(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
-def diagnostic_name(name: Any) -> str:
-    return _DIAGNOSTICS.get(str(name), str(name))
-
-
-def target_label(target: Any) -> str:
-    if target == "pr_change":
+def target_label(result: xr.Dataset, target: Any) -> str:
+    if target == "pr_change" and "land" in result.attrs:
         return "Change in land precipitation (mm/day)"
     return f"{target} (K)" if target in ("ECS", "TCR") else plain(target)
-
-
-def require(result: xr.Dataset, name: str, made_by: str) -> None:
-    if name not in result:
-        raise ValueError(f"This figure needs a result of {made_by}")
 
 
 def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:
@@ -88,36 +79,3 @@ def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:
         if reach > 5:
             line = np.stack([points[index], anchor], axis=1)
             ax.plot(*line, color="0.45", lw=0.4, zorder=2, scalex=False, scaley=False)
-
-
-def one_season(result: xr.Dataset, season: str | None) -> xr.Dataset:
-    """The named season of a result, or its first."""
-    return result.isel(season=0) if season is None else result.sel(season=season)
-
-
-def by_method(result: xr.Dataset) -> dict[str, xr.Dataset]:
-    """A result of `adjust` for each of its methods, be they one or several."""
-    if "method_name" not in result.dims:
-        return {str(result["method_name"].item()): result}
-    return {str(name): result.sel(method_name=name) for name in result["method_name"].values}
-
-
-def season_name(season: Any) -> str:
-    return "all year" if season == "all" else str(season)
-
-
-def figures(value: float) -> str:
-    """Four significant figures."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
-
-
-def aligned(table: dict[str, list[str]]) -> list[str]:
-    """A table of text as indented lines."""
-    columns = [[title, *cells] for title, cells in table.items()]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return [f"  {'  '.join(row)}".rstrip() for row in zip(*padded, strict=True)]
-
-
-def by_target(result: xr.Dataset) -> list[xr.Dataset]:
-    """A result for each target that has an estimate."""
-    return [result.sel(target=x) for x in result["target"].values] if "estimate" in result else []

@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.report import charts
-from netcs_jax.report.style import diagnostic_name
+from netcs_jax.report.spelling import diagnostic_name
+from netcs_jax.report.views import is_scores, model_distances, settings
 
 _SHEETS = {
     "estimates": ("target", "weighting", "statistic"),
+    "targets": ("target",),
+    "perfect-model test": ("target", "forecast", "left_out", "score"),
+    "widths": ("target", "diagnostic"),
+    "ranges": ("target", "statistic"),
     "weights": ("target", "model"),
     "distances": ("diagnostic", "model"),
     "models": ("model",),
@@ -19,6 +23,7 @@ _SHEETS = {
     "regions": ("region",),
     "stations": ("station",),
     "years": ("year",),
+    "overall": (),
 }
 
 
@@ -27,13 +32,13 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
 
     Names are stored as text, so that none is taken for a formula.
     """
-    sheets = {}
-    for title, dims in _SHEETS.items():
+    sheets = {"scores": result.to_dataframe().reset_index()} if is_scores(result) else {}
+    for title, dims in () if sheets else _SHEETS.items():
         held = [name for name, x in result.items() if set(x.dims) - {"method_name"} == set(dims)]
         if held:
-            sheets[title] = result[held].to_dataframe().reset_index()
-    settings = {name: ", ".join(map(str, np.atleast_1d(x))) for name, x in result.attrs.items()}
-    sheets["settings"] = pd.DataFrame({"setting": list(settings), "value": list(settings.values())})
+            table = result[held] if result[held].dims else result[held].expand_dims(row=[1])
+            sheets[title] = table.to_dataframe().reset_index()
+    sheets["settings"] = pd.DataFrame(settings(result).items(), columns=["setting", "value"])
     with pd.ExcelWriter(path, engine="openpyxl") as workbook:
         for title, table in sheets.items():
             table.to_excel(workbook, sheet_name=title, index=False)
@@ -45,14 +50,14 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
 def model_table(result: xr.Dataset) -> dict[str, Any]:
     if "distance" not in result and "wwd" not in result:
         return {}
-    distance = charts.model_distances(result)
+    distance = model_distances(result)
     table: dict[str, Any] = {"Model": distance["model"].values}
     if "member_model" in result:
         table["Members"] = np.unique(result["member_model"], return_counts=True)[1]
     else:
         table["Members"] = result["model_members"].values
     if "model_family" in result:
-        table["Family"] = result["model_family"].values
+        table["Family in the test"] = result["model_family"].values
     table |= {diagnostic_name(row["diagnostic"].item()): row.values for row in distance}
     for target in result["target"].values if "weight" in result else ():
         weights = result["weight"].sel(target=target).values
@@ -97,7 +102,7 @@ def ranking_table(result: xr.Dataset) -> dict[str, Any]:
     ranked = result.sortby("model_f1", ascending=False)
     table = {"Model": ranked["model"].values, "F1": ranked["model_f1"].values}
     if "family" in ranked:
-        table["Family"] = ranked["family"].values
+        table["Family by F1"] = ranked["family"].values
     for name, dim in (("precipitation_skill", "area"), ("target_value", "target")):
         for label in ranked[dim].values if name in ranked else ():
             table[f"S, {label}" if dim == "area" else str(label)] = (

@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax.report import trend_text, trust_text
-from netcs_jax.report.style import aligned, by_target, figures, season_name
+from netcs_jax.report.spelling import aligned, figures, season_name
+from netcs_jax.report.views import by_target, is_scores, model_distances
 
 
 def facts(result: xr.Dataset) -> list[str]:
@@ -13,6 +14,9 @@ def facts(result: xr.Dataset) -> list[str]:
         return _evaluation_facts(result)
     if "dynamic_trend" in result:
         return trend_text.facts(result)
+    if is_scores(result):
+        seeds = f" on {result.sizes['seed']} seeds" if "seed" in result.dims else ""
+        return [f"Scores of {', '.join(np.ravel(result['method_name']))}{seeds}."]
     lines = []
     if "member" in result.dims:
         years = ", {}–{}".format(*result.attrs["period"]) if "period" in result.attrs else ""
@@ -152,12 +156,15 @@ def summary(result: xr.Dataset) -> str:
         lines += _evaluation_summary(result)
     if "dynamic_trend" in result:
         lines += trend_text.summary(result)
+    if is_scores(result):
+        means = result.mean({"seed"} & set(result.dims))
+        lines += ["", means.to_dataframe().round(2).to_string()]
     for one in by_target(result):
         lines += ["", trust_text.basis(one), *aligned(trust_text.estimate_table(one))]
         lines += aligned(trust_text.test_table(one))
         lines += [f"  {sentence}" for sentence in trust_text.robustness(one)]
     if "wwd" in result and "estimate" not in result:
-        means = result[["wwd", "d_ace"]].groupby("member_model").mean().sortby("wwd")
+        means = model_distances(result).to_dataset("diagnostic").sortby("wwd")
         lines += ["", f"  {'nearest models':24} {'WWD':>8} {'D_ACE':>8}"]
         for model, (wwd, d_ace) in means.to_dataframe().head(10).iterrows():
             lines.append(f"  {model:24} {figures(wwd):>8} {figures(d_ace):>8}")

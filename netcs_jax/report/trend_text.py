@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report.style import aligned, by_method, season_name
+from netcs_jax.report.spelling import aligned, season_name
+from netcs_jax.report.views import by_method
 
 
 def facts(result: xr.Dataset) -> list[str]:
@@ -25,6 +26,8 @@ def facts(result: xr.Dataset) -> list[str]:
 def caption(result: xr.Dataset) -> str:
     units = result["anomaly"].attrs.get("units")
     mean = "the stations' mean" if "station" in result.dims else "the area mean"
+    if (places := result.attrs.get("places")) not in (None, int(result["valid"].sum())):
+        mean += f" (of all {places:,} places, not just the selected)"
     return (
         f"Trends of {mean}{f' in {units}' if units else ''} per decade, ± one standard error; "
         f"median R² from {result.attrs['r2_from']}."

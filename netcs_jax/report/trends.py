@@ -10,9 +10,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from netcs_jax.report.map_view import LAND, cut_longitudes, label_degrees
-from netcs_jax.report.style import TRUTH, WIDTH, by_method, plain, require, styled
+from netcs_jax.report.style import COLOURS, TRUTH, WIDTH, plain, styled
+from netcs_jax.report.views import by_method, require
 
-_COLOURS = "#0072b2", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#882255"
 _FLAT = 0.45
 
 
@@ -78,7 +78,7 @@ def plot_area_mean(result: xr.Dataset) -> Figure:
         ax.axhline(0, color="0.8", lw=0.6)
         ax.plot(every, series["anomaly_area_mean"], "o-", color="0.6", lw=1, ms=2, label="anomaly")
         for index, (name, one) in enumerate(by_method(series).items()):
-            colour = _COLOURS[index % len(_COLOURS)]
+            colour = COLOURS[index % len(COLOURS)]
             ax.plot(every, one[f"{part}_area_mean"], color=colour, lw=1.2, label=plain(name))
         ax.set(title=part.capitalize(), ylabel="Anomaly" + (f" ({plain(units)})" if units else ""))
         ax.spines[["top", "right"]].set_visible(False)

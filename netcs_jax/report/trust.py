@@ -5,17 +5,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from netcs_jax.report.charts import target_panels
-from netcs_jax.report.style import (
-    EQUAL,
-    TRUTH,
-    WEIGHTED,
-    WIDTH,
-    plain,
-    require,
-    styled,
-    target_label,
-)
+from netcs_jax.report.style import EQUAL, TRUTH, WEIGHTED, WIDTH, plain, styled, target_label
 from netcs_jax.report.trust_text import VARIED, percent
+from netcs_jax.report.views import require
 
 
 @styled
@@ -34,13 +26,15 @@ def plot_perfect_model(result: xr.Dataset) -> Figure:
         ax.axhline(
             float(one["estimate"].sel(weighting="equal", statistic="median")), color=EQUAL, lw=0.7
         )
-        scores = f"skill {percent(one['skill'])}, coverage {percent(one['coverage'])}"
+        scores = "not tested"
+        if one["skill"].notnull():
+            scores = f"skill {percent(one['skill'])}, coverage {percent(one['coverage'])}"
         ax.set(
             xlabel="The left-out model",
             ylabel="Forecast: median and 10–90 %",
-            title=target_label(target),
+            title=target_label(result, target),
         )
-        ax.set_title(scores if one["skill"].notnull() else "not tested", loc="right", size=8)
+        ax.set_title(scores, loc="right", size=8)
     return figure
 
 
@@ -59,7 +53,7 @@ def plot_robustness(result: xr.Dataset) -> Figure:
             median = float(one["estimate"].sel(weighting=weighting, statistic="median"))
             ax.axvline(median, color=colour, lw=1, ls="--", label=f"{weighting} median")
         ax.set_yticks(rows, [VARIED[kind] for kind in ranges["varied"].values])
-        ax.set(title=target_label(target), ylim=(0.4 - max(len(rows), 1), 0.6))
+        ax.set(title=target_label(result, target), ylim=(0.4 - max(len(rows), 1), 0.6))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 

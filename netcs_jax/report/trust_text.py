@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report.style import diagnostic_name, figures
+from netcs_jax.report.spelling import diagnostic_name, figures
 
 VARIED = {
     "members": "members",

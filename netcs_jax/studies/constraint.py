@@ -11,23 +11,24 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from netcs_jax.core.weights.performance import MIN_MODELS
-from netcs_jax.data.distances import NETCS_DIAGNOSTICS, read_distances
+from netcs_jax.data.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, read_distances
 from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
 from netcs_jax.data.facets import models_by_physics
 from netcs_jax.data.masks import MaskSource
 from netcs_jax.data.months import Years, gaps_note
 from netcs_jax.data.results import open_result, provenance
-from netcs_jax.data.run import Run
+from netcs_jax.data.run import require_comparable
 from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.data.sources import Source, describe
 from netcs_jax.data.tables import TableSource, name_key
 from netcs_jax.data.targets import Targets, read_targets
-from netcs_jax.errors import InputError, Problems, naming, some
+from netcs_jax.errors import InputError, some
 from netcs_jax.execution.cache import Cache
 from netcs_jax.execution.folders import CacheOption
 from netcs_jax.execution.jobs import Runner
 from netcs_jax.studies.diagnostics.fields import require_few_enough
-from netcs_jax.studies.diagnostics.networks import TREND_DIAGNOSTICS, with_pairwise, with_variations
+from netcs_jax.studies.diagnostics.networks import with_pairwise
+from netcs_jax.studies.diagnostics.variations import with_variations
 from netcs_jax.studies.duplicates import require_distinct
 from netcs_jax.studies.edge import Number, Whole, workflow
 from netcs_jax.studies.reference import Nodes, reference_network
@@ -106,11 +107,12 @@ def constrain(
     members = find_ensemble(
         ensemble, Query(variable, select, observed[0].variable, period=period), progress
     )
-    units = next((run.units for run in (*observed, *members) if run.units), "")
-    _require_comparable([*observed, *members], period, units)
+    units = require_comparable([*observed, *members], lambda run: run.require_monthly(period))
     require_few_enough(len(members))
     if table is not None:
-        table.matched(sorted(set(members.models)), MIN_MODELS)
+        table.of_variants(members.names, members.models).matched(
+            sorted(set(members.models)), MIN_MODELS
+        )
 
     settings = provenance(
         "constrain",
@@ -159,11 +161,10 @@ def score(
     earlier = open_result(result)
     if earlier.attrs["workflow"] != "constrain":
         raise InputError(f"Scoring needs a result of constrain, not of {earlier.attrs['workflow']}")
-    query = Query(
-        variable, select, earlier.attrs.get("variable"), period=earlier.attrs["period"].tolist()
-    )
+    period = earlier.attrs["period"].tolist()
+    query = Query(variable, select, earlier.attrs.get("variable"), period=period)
     members = find_ensemble(ensemble, query, progress)
-    _require_comparable(list(members), earlier.attrs["period"].tolist(), earlier.attrs["units"])
+    require_comparable(list(members), lambda x: x.require_monthly(period), earlier.attrs["units"])
     for run in members:
         if run.variable and run.variable != earlier.attrs.get("variable", run.variable):
             raise InputError(
@@ -223,6 +224,7 @@ def _conclude(
     result.attrs.pop("independence", None)
     if options.diagnostics is not None:
         result.attrs["diagnostics"] = " ".join(result["diagnostic"].values)
+    result.attrs["distance_notes"] = result.attrs["notes"]
     notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
     return result.assign_attrs(weights.attrs | {"notes": notes})
 
@@ -255,14 +257,3 @@ def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | 
     for name in {v.attrs.get("target") for v in earlier.values()} - {None, *table.fields}:
         raise InputError(f"The result does not keep the models' {name}; pass it in targets again")
     return table
-
-
-def _require_comparable(runs: list[Run], period: Years, units: str) -> None:
-    """Check every run's metadata before any long work."""
-    problems = Problems()
-    for run in runs:
-        with problems, naming(run.label):
-            run.require_monthly(period)
-            if units and run.units and run.units != units:
-                raise InputError(f"its units are {run.units}, but the reference's are {units}")
-    problems.refuse()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import xarray as xr
 from scipy.spatial import KDTree
 
 from netcs_jax.errors import InputError
@@ -25,6 +26,17 @@ def require_distinct(
         else:
             fault = "The same member is given twice"
         raise InputError(f"{fault}: {names[first]} and {names[second]} hold the same data")
+
+
+def require_apart(distances: Sequence[xr.DataArray]) -> None:
+    """Refuse a member that all of these distances [member, reference] put on a reference."""
+    same = np.all([each < _SAME_SIGNAL * each.median() for each in distances], axis=0)
+    for member, reference in np.argwhere(same)[:1]:
+        pair = distances[0][member, reference]
+        raise InputError(
+            f"The reference is among the members: {pair['reference'].item()} and "
+            f"{pair['member'].item()} hold the same data"
+        )
 
 
 def _equal_pairs(signals: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:

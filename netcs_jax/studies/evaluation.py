@@ -110,6 +110,7 @@ def evaluate(
     years = period or (observed[0].years if observed and segment_years is None else None)
     like = (observed[0].variable, observed[0].daily) if observed else ("psl", True)
     members = find_ensemble(ensemble, Query(variable, select, *like, period=years), progress)
+    table = table and table.of_variants(members.names, members.models)
     runner = Runner(Cache.at(cache), progress)
     truths, runs = choose_records(
         observed, list(members), period, None if segment_years is None else int(segment_years)
@@ -146,12 +147,21 @@ def evaluate(
         ).named_like(members)
         if precipitation_reference is not None:
             skill = precipitation_skill(
-                precipitation_runs, precipitation_reference, period=first.years, cache=cache
+                precipitation_runs,
+                precipitation_reference,
+                period=first.years,
+                cache=cache,
+                progress=progress,
             )
             skill = emergent.model_skill(skill, models)
         if land is not None:
             changes = precipitation_change(
-                precipitation_runs, land, before=change[0], after=change[1], cache=cache
+                precipitation_runs,
+                land,
+                before=change[0],
+                after=change[1],
+                cache=cache,
+                progress=progress,
             )
             table = _with_column(table, emergent.by_model(changes, models).to_series())
     if table is not None:
@@ -173,12 +183,8 @@ def evaluate(
         parts.append(emergent.relate_targets(result["model_f1"], table))
         parts.append(_weights(result, table, options, progress))
         result.attrs |= parts[-1].attrs
-    notes = [
-        *members.notes,
-        samples_note(result),
-        sparsity_note(result),
-        *(part.attrs.get("notes") for part in parts),
-    ]
+    own = [note for note in (sparsity_note(result), samples_note(result), *members.notes) if note]
+    notes = [*own, *(part.attrs.get("notes") for part in parts)]
     result = xr.merge([result, *parts], compat="no_conflicts", join="exact")
     result.attrs |= provenance(
         "evaluate",
@@ -196,6 +202,7 @@ def evaluate(
         precipitation_reference=describe(precipitation_reference),
         land=describe(land),
         change=None if land is None else np.array(change).ravel(),
+        distance_notes=None if table is None else "\n".join(own),
         notes="\n".join(filter(None, notes)),
     )
     return result

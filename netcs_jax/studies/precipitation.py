@@ -14,7 +14,7 @@ from netcs_jax.data.masks import MaskSource, read_fraction
 from netcs_jax.data.months import Years, few_missing, month_numbers, span, within
 from netcs_jax.data.regridding import values_on
 from netcs_jax.data.run import Run
-from netcs_jax.data.selection import Query
+from netcs_jax.data.selection import Query, Selector
 from netcs_jax.data.sources import Source
 from netcs_jax.errors import InputError
 from netcs_jax.execution.cache import Arrays, Cache
@@ -62,16 +62,21 @@ def precipitation_skill(
     period: Years,
     regions: Mapping[str, Sequence[Number]] | None = None,
     k: Number = 4,
+    select: Selector | None = None,
     cache: CacheOption = True,
+    progress: bool = False,
 ) -> xr.DataArray:
     """Taylor's S(member, area) of mean precipitation, over the cells that the reference has.
 
     `regions` maps names to (south, north, west, east). By default they are the globe and those
     continents that the reference covers. Fields are compared on its grid, or at 2.5° if finer.
     """
-    members, observed = open_ensemble(ensemble, "pr"), open_run(reference, Query(likely="pr"))
+    members, observed = (
+        open_ensemble(ensemble, "pr", select=select),
+        open_run(reference, Query(likely="pr")),
+    )
     grid = observed.grid.no_finer_than(RESOLUTION)
-    truth, *fields = _means([observed, *members], grid, period, cache)
+    truth, *fields = _means([observed, *members], grid, period, Runner(Cache.at(cache), progress))
     lat, lon = grid.points
     areas = {}
     for name, (south, north, west, east) in (REGIONS if regions is None else regions).items():
@@ -103,13 +108,15 @@ def precipitation_change(
     *,
     before: Years,
     after: Years,
+    select: Selector | None = None,
     cache: CacheOption = True,
+    progress: bool = False,
 ) -> xr.DataArray:
     """Each member's change in land-mean precipitation from one period to another, in mm/day.
 
     `land` is a map of the land's share of each cell, in percent like CMIP's `sftlf` or from 0 to 1.
     """
-    members, (grid, fraction) = open_ensemble(ensemble, "pr"), read_fraction(land)
+    members, (grid, fraction) = open_ensemble(ensemble, "pr", select=select), read_fraction(land)
     parts = [
         part for member in members for part in member.parts if within(part.months, after).any()
     ]
@@ -122,7 +129,8 @@ def precipitation_change(
         listed = " and ".join(f"{name} in {origin}" for name, origin in scenarios.items())
         raise InputError(f"Changes under different scenarios cannot be compared: {listed}")
     weight, changes = grid.area * fraction, []
-    early, late = (_means(members.members, grid, years, cache) for years in (before, after))
+    runner = Runner(Cache.at(cache), progress)
+    early, late = (_means(members.members, grid, years, runner) for years in (before, after))
     for member, change in zip(members, late - early, strict=True):
         covered = weight * np.isfinite(change)
         if covered.sum() < 0.9 * weight.sum():
@@ -135,10 +143,10 @@ def _coords(members: Ensemble) -> dict:
     return {"member": members.names, "member_model": ("member", members.models)}
 
 
-def _means(runs: Sequence[Run], grid: Grid, period: Years, cache: CacheOption) -> np.ndarray:
+def _means(runs: Sequence[Run], grid: Grid, period: Years, runner: Runner) -> np.ndarray:
     settings = "precipitation", grid.axes, list(period)
     jobs = [Job(run, run.label, partial(_mean_on, run, grid, period), settings) for run in runs]
-    return np.array([x["mean"] for x in Runner(Cache.at(cache)).outcomes(jobs, "Precipitation")])
+    return np.array([x["mean"] for x in runner.outcomes(jobs, "Precipitation")])
 
 
 def _mean_on(run: Run, grid: Grid, period: Years) -> Arrays:

@@ -190,6 +190,8 @@ def from_function(function: UserMethod) -> Callable[[Sample, Sample, Setup], Fit
                     f"The method must return the dynamic part as [time, target], of shape "
                     f"{run.temperature.shape}, not {dynamic.shape}"
                 )
+            if np.isinf(dynamic).any():
+                raise InputError("The method returns infinite values; NaN marks a missing one")
             return dynamic, {}
 
         return model

@@ -1,6 +1,6 @@
 """Dynamical adjustment: temperature anomalies split into circulation and thermodynamics."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,15 +19,14 @@ from netcs_jax.data.values import anomaly_units
 from netcs_jax.errors import InputError
 from netcs_jax.studies.adjustment import methods, unet
 from netcs_jax.studies.adjustment.loading import Inputs, Opener
-from netcs_jax.studies.adjustment.methods import Fit, Setup, UserMethod
+from netcs_jax.studies.adjustment.methods import Fit, Setup
 from netcs_jax.studies.adjustment.parts import PARTS, seasonal, skill, split, with_trend
 from netcs_jax.studies.adjustment.places import within_latitudes
 from netcs_jax.studies.adjustment.preparation import Needs, Study, prepare
 from netcs_jax.studies.adjustment.samples import Sample, Weather, seen_steps
 from netcs_jax.studies.edge import Number, Whole, workflow
+from netcs_jax.studies.method_names import Methods, named
 
-Method = str | UserMethod
-Methods = Method | Sequence[Method] | Mapping[str, Method]
 Fitter = Callable[[Sample, Sample, Setup], Fit]
 
 METHODS: dict[str, Fitter] = {
@@ -37,7 +36,6 @@ METHODS: dict[str, Fitter] = {
     "unet": partial(methods.refitted, unet.learn_unet),
     "memory": methods.memory,
 }
-_SPELLINGS = {"u-net": "unet", "analogs": "analogues", "analogue": "analogues"}
 _LEAST_UNSEEN_YEARS, _SHORT_RECORD = 3, 0.75
 
 
@@ -96,7 +94,7 @@ def adjust(
     Returns `anomaly`, `dynamic`, `thermodynamic`, `residual` and `adjusted`, each with its `_trend`
     per decade and `_trend_error`, and `r2`, scored on years that the fit never saw.
     """
-    fitters = _fitters(method)
+    fitters = named(method, METHODS, methods.from_function)
     penalties = None if penalty is None else np.atleast_1d(np.array(penalty, float))
     _check_options(fitters, window, n_folds, epochs, penalties, pretrained)
     stored = xr.Dataset() if pretrained is None else open_result(pretrained)
@@ -163,6 +161,7 @@ def adjust(
             height_warming=study.flow.warming,
             gmst=inputs.gmst.origin,
             train="; ".join(_described(*each) for each in training) or None,
+            places=int(result["valid"].sum()),
             r2_from="cross-validation" if score else "years outside the training",
             seed=seed,
             level=level,
@@ -177,25 +176,6 @@ def adjust(
             notes="\n".join(study.notes),
         )
     )
-
-
-def _fitters(method: Methods) -> dict[str, Fitter]:
-    listed = [method] if isinstance(method, str) or callable(method) else method
-    fitters = {}
-    for key, each in listed.items() if isinstance(listed, Mapping) else ((None, m) for m in listed):
-        if isinstance(each, str):
-            name = _SPELLINGS.get(each.strip().lower(), each.strip().lower())
-            if name not in METHODS:
-                raise InputError(f"method must be one of {', '.join(METHODS)}, not {each!r}")
-            fitter = METHODS[name]
-        else:
-            name, fitter = getattr(each, "__name__", "custom"), methods.from_function(each)
-        if (name := key or name) in fitters:
-            raise InputError(f"Two methods are named {name}; pass a mapping from names to methods")
-        fitters[name] = fitter
-    if not fitters:
-        raise InputError("No method is given")
-    return fitters
 
 
 def _check_options(
@@ -263,8 +243,10 @@ def _apply(
             )
     variables = skill(predicted, scored, unseen, study.layout)
     del predicted
+    if unseen.any() and np.isnan(variables["r2"].values).all():
+        study.notes.append("A method has no r2: it gives only NaN where the temperature is hidden.")
     if np.isnan(dynamic).all():
-        raise InputError("The method gives no dynamic part: there are too few years for it")
+        raise InputError("The method gives only NaN for the dynamic part; are there too few years?")
     return variables | split(dynamic, study.run, study.layout, units), details
 
 

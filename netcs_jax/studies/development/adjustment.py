@@ -1,6 +1,5 @@
 """Methods of adjustment scored against nudged twins, as in Pfleiderer et al."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from netcs_jax import core, synthetic
-from netcs_jax.studies.adjustment.workflow import METHODS, Methods, adjust
-from netcs_jax.studies.development.sweep import Difficulty, as_text, sweep
-from netcs_jax.studies.edge import Whole, workflow
+from netcs_jax.errors import InputError
+from netcs_jax.studies.adjustment.workflow import METHODS, adjust
+from netcs_jax.studies.development.sweep import Difficulty, Seeds, as_text, recorded, sweep
+from netcs_jax.studies.edge import workflow
+from netcs_jax.studies.method_names import Methods
 from netcs_jax.synthetic import Complications
 
 SCORES = ("sign", "correlation", "r2", "slope")
@@ -22,7 +23,7 @@ _LABELS = ("sign, %", "r", "R²", "slope")
 def score_adjustment(
     method: Methods = tuple(METHODS),
     *,
-    seeds: Sequence[Whole] = (0,),
+    seeds: Seeds = (0,),
     difficulty: Difficulty | None = None,
     season: str = "JJA",
     show: bool = True,
@@ -55,12 +56,15 @@ def score_adjustment(
         result = adjust(
             *pair.forced, method=methods, season=season, train=earlier.forced, **options or {}
         )
+        lacking = (result["dynamic"].isnull() & result["anomaly"].notnull()).any("time") & pair.land
+        for name in result["method_name"].values[lacking.any(["lat", "lon"]).values][:1]:
+            raise InputError(f"{name} gives NaN over land, and would be scored on the rest alone")
         return against_twin(result, pair)
 
     table = sweep(score, seeds, difficulty, world, progress, synthetic.nudged_pair, Complications)
     if show:
         print(as_text(table.transpose("method_name", ...)) if difficulty else _text(table))
-    return table
+    return recorded(table, "nudged_pair", world, season=season, options=options and str(options))
 
 
 def true_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:

@@ -1,7 +1,8 @@
 """Methods of causal discovery scored on processes with a known graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,24 @@ from netcs_jax import core, synthetic
 from netcs_jax.errors import InputError
 from netcs_jax.studies.development.sweep import (
     Difficulty,
-    Methods,
+    Seeds,
+    along_methods,
     as_text,
-    by_method,
-    named,
+    recorded,
     sweep,
 )
-from netcs_jax.studies.edge import Whole, require_ok, workflow
+from netcs_jax.studies.edge import require_ok, workflow
+from netcs_jax.studies.method_names import Methods, named
 
-_OURS = {
-    name: partial(lambda find, series, tau_max: find(series, tau_max=tau_max), getattr(core, name))
-    for name in ("pcmci", "pcmci_plus")
-}
+# Both at one level, so that they differ in their algorithm alone.
+_OURS = {"pcmci": core.pcmci, "pcmci_plus": partial(core.pcmci_plus, pc_alpha=0.05)}
 
 
 @workflow
 def score_discovery(
     method: Methods = tuple(_OURS),
     *,
-    seeds: Sequence[Whole] = tuple(range(10)),
+    seeds: Seeds = tuple(range(10)),
     difficulty: Difficulty | None = None,
     show: bool = True,
     progress: bool = False,
@@ -56,10 +56,8 @@ def score_discovery(
         series, scores = process.simulate(steps, [seed, 1]), {}
         across = ~np.eye(n_series, dtype=bool)[:, :, None] & (np.arange(tau_max + 1) > 0)
         for name, find in methods.items():
-            found, true = (
-                _links(find(series.copy(), tau_max), across, name)[across],
-                process.links[across],
-            )
+            found = _links(_call(find, series.copy(), tau_max), across, name)[across]
+            true = process.links[across]
             hits, ratio = np.sum(found & true), lambda x, y: x / y if y else np.nan
             scores[name] = {
                 "precision": ratio(hits, found.sum()),
@@ -67,12 +65,17 @@ def score_discovery(
                 "f1": ratio(2 * hits, found.sum() + true.sum()),
                 "false_positive_rate": ratio(found.sum() - hits, np.sum(~true)),
             }
-        return by_method(scores)
+        return along_methods(scores)
 
     scores = sweep(score, seeds, difficulty, world, progress, score, synthetic.stable_var)
     if show:
         print(as_text(scores))
-    return scores
+    return recorded(scores, "stable_var", world)
+
+
+def _call(find: Callable, series: np.ndarray, tau_max: int) -> Any:
+    by_name = "tau_max" in signature(find).parameters
+    return find(series, tau_max=tau_max) if by_name else find(series, tau_max)
 
 
 def _links(graph: Any, like: np.ndarray, name: str) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Region finders scored on planted regions."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ from netcs_jax.core.arrays import round_up
 from netcs_jax.errors import InputError
 from netcs_jax.studies.development.sweep import (
     Difficulty,
-    Methods,
+    Seeds,
+    along_methods,
     as_text,
-    by_method,
-    named,
+    recorded,
     sweep,
 )
-from netcs_jax.studies.edge import Whole, workflow
+from netcs_jax.studies.edge import workflow
+from netcs_jax.studies.method_names import Methods, named
 from netcs_jax.studies.preparation import anomalies
 from netcs_jax.studies.regions import NO_REGION, find_regions
 
@@ -35,7 +35,7 @@ def _delta_maps(field: xr.DataArray) -> xr.DataArray:
 def score_regions(
     method: Methods = "delta_maps",
     *,
-    seeds: Sequence[Whole] = tuple(range(5)),
+    seeds: Seeds = tuple(range(5)),
     difficulty: Difficulty | None = None,
     show: bool = True,
     progress: bool = False,
@@ -71,31 +71,35 @@ def score_regions(
                 "nmi": 1 - float(core.d_nmi(padded, truth, valid=sea)),
                 "n_regions": found.any(axis=1).sum(),
             }
-        return by_method(scores)
+        return along_methods(scores)
 
     scores = sweep(score, seeds, difficulty, world, progress, synthetic.planted_field)
     if show:
         print(as_text(scores))
-    return scores
+    return recorded(scores, "planted_field", world)
 
 
 def _as_mask(regions: Any, field: xr.DataArray, name: str) -> np.ndarray:
     """[region, cell]"""
     regions = regions["mask"] if isinstance(regions, xr.Dataset) else regions
+    if isinstance(regions, xr.DataArray):
+        if "time" in regions.dims or not {"lat", "lon"} <= set(regions.dims):
+            raise InputError(f"{name} must return regions over lat and lon, not {regions.dims}")
+        regions = regions.transpose(..., "lat", "lon")
     if isinstance(regions, xr.DataArray) and {"lat", "lon"} <= regions.indexes.keys():
         regions = regions.assign_coords(lon=regions["lon"] % 360)
         if not all(regions[axis].isin(field[axis].values).all() for axis in ("lat", "lon")):
             raise InputError(f"{name} must return its regions on the grid that it was given")
         nothing: Any = -1 if regions.ndim == 2 and regions.dtype != bool else False
         regions = regions.reindex(lat=field["lat"], lon=field["lon"], fill_value=nothing)
-        regions = regions.transpose(..., "lat", "lon")
-    values = np.asarray(regions)
-    if values.shape == field.shape[1:]:
-        labels = [True] if values.dtype == bool else np.unique(values[values >= 0])
+    values = np.asanyarray(regions)
+    boolean, values = values.dtype == bool, np.ma.filled(values.astype(float), np.nan)
+    if values.shape == field.shape[1:] and not np.any(values % 1 > 0):
+        labels = [1] if boolean else np.unique(values[values >= 0])
         values = values == np.reshape(labels, (-1, 1, 1))
-    if values.shape[1:] != field.shape[1:] or not np.isin(values, (0, 1)).all():
+    if values.shape[1:] != field.shape[1:] or not np.isin(np.nan_to_num(values), (0, 1)).all():
         raise InputError(
-            f"{name} must return labels of shape {field.shape[1:]}, or a boolean mask with the "
-            f"regions before that, not {values.dtype} of shape {values.shape}"
+            f"{name} must return labels, whole numbers of shape {field.shape[1:]}, or a boolean "
+            f"mask with the regions before that, not these values of shape {values.shape}"
         )
     return values.reshape(len(values), field[0].size) == 1

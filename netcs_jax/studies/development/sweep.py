@@ -9,36 +9,18 @@ import pandas as pd
 import xarray as xr
 from tqdm.auto import tqdm
 
+from netcs_jax.data.results import provenance
 from netcs_jax.errors import InputError, some
 from netcs_jax.studies.edge import Whole
 
-Methods = str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable]
-"""The name of one of ours or a function, or a list of them, or a mapping that names them."""
-
+Seeds = Sequence[Whole] | np.ndarray
 Difficulty = Mapping[str, Sequence[Any] | np.ndarray]
 """One argument of the synthetic world and the values to try, such as {"noise": [0.5, 1, 2]}."""
 
 
-def named(methods: Methods, ours: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The methods by name. With `ours`, a string becomes the function that it stands for."""
-    listed = [methods] if isinstance(methods, str) or callable(methods) else methods
-    names = [x if isinstance(x, str) else getattr(x, "__name__", "custom") for x in listed]
-    if not 0 < len(set(names)) == len(names):
-        raise InputError("Give one or more methods with different names; a mapping names them")
-    found = dict(listed if isinstance(listed, Mapping) else zip(names, listed, strict=True))
-    for name, method in found.items():
-        if ours is not None and isinstance(method, str):
-            if method.lower() not in ours:
-                raise InputError(
-                    f"A method is a function or one of {', '.join(ours)}, not {method!r}"
-                )
-            found[name] = ours[method.lower()]
-    return found
-
-
 def sweep(
     score: Callable[..., xr.Dataset],
-    seeds: Sequence[Whole],
+    seeds: Seeds,
     difficulty: Difficulty | None,
     world: dict[str, Any],
     progress: bool,
@@ -56,6 +38,9 @@ def sweep(
     [(name, levels)] = (difficulty or {"": [None]}).items()
     if not (len(seeds) and len(levels)):
         raise InputError("Give at least one seed and one level of difficulty")
+    for years in levels if name == "years" else [world.get("years", (0, 0))]:
+        if np.shape(years) != (2,):
+            raise InputError(f"years are a first and a last year, not {years}")
     levels, rows = levels.tolist() if isinstance(levels, np.ndarray) else levels, []
     with tqdm(desc="Worlds", total=len(levels) * len(seeds), disable=not progress) as bar:
         for level in levels:
@@ -71,15 +56,25 @@ def sweep(
     return table.assign_attrs(difficulty=name)
 
 
-def by_method(scores: dict[str, dict[str, Any]]) -> xr.Dataset:
+def recorded(scores: xr.Dataset, maker: str, world: dict[str, Any], **settings: Any) -> xr.Dataset:
+    """As a result that says what world it is of."""
+    call = f"{maker}({', '.join(f'{name}={value!r}' for name, value in world.items())})"
+    synthetic = f"The data is synthetic: {call}. It says nothing about the Earth."
+    given = {name: value for name, value in settings.items() if value}
+    return scores.assign_attrs(provenance("scores", synthetic=synthetic, **given))
+
+
+def along_methods(scores: dict[str, dict[str, Any]]) -> xr.Dataset:
     return pd.DataFrame(scores, dtype=float).T.rename_axis("method_name").to_xarray()
 
 
 def as_text(scores: xr.Dataset) -> str:
-    """The mean and standard deviation over seeds, with a row a method."""
+    """The mean and standard deviation over seeds, with a row a method. NaN is counted out."""
 
     def cell(values: pd.Series) -> str:
-        return f"{values.mean():.2f}" + f" ± {values.std():.2f}" * (len(values) > 1)
+        known = int(values.count())
+        text = f"{values.mean():.2f}" + f" ± {values.std():.2f}" * (known > 1) if known else "–"
+        return text + f" ({known} of {len(values)})" * (0 < known < len(values))
 
     dims = [str(dim) for dim in next(iter(scores.values())).dims if dim != "seed"]
     rows = scores.to_dataframe([*dims[::-1], *{"seed"} & scores.sizes.keys()])

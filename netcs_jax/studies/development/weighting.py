@@ -1,17 +1,19 @@
 """Weighting rules side by side in the perfect-model test."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from netcs_jax import synthetic
+from netcs_jax.data.results import provenance
+from netcs_jax.data.sources import describe
 from netcs_jax.data.tables import TableSource
 from netcs_jax.data.targets import read_targets
 from netcs_jax.errors import InputError
-from netcs_jax.studies.development.sweep import Difficulty, Methods, as_text, named, sweep
-from netcs_jax.studies.edge import Whole, workflow
+from netcs_jax.studies.development.sweep import Difficulty, Seeds, as_text, recorded, sweep
+from netcs_jax.studies.edge import workflow
+from netcs_jax.studies.method_names import Methods, named
 from netcs_jax.studies.weighting.options import Options, Shares
 from netcs_jax.studies.weighting.rules import RULES
 from netcs_jax.studies.weighting.workflow import DistanceSource, read_sources, weigh_members
@@ -24,7 +26,7 @@ def score_weighting(
     targets: TableSource | None = None,
     *,
     diagnostics: Shares | None = None,
-    seeds: Sequence[Whole] = tuple(range(10)),
+    seeds: Seeds = tuple(range(10)),
     difficulty: Difficulty | None = None,
     show: bool = True,
     progress: bool = False,
@@ -49,7 +51,10 @@ def score_weighting(
         raise InputError(
             "Give both distances and targets, or else the arguments of a synthetic world"
         )
-    options = {name: Options(x, diagnostics, resamples=0) for name, x in named(method).items()}
+    options = {
+        name: Options(x, diagnostics, resamples=0)
+        for name, x in named(method, {x: x for x in RULES}).items()
+    }
 
     def scored(distances: DistanceSource, targets: TableSource) -> xr.Dataset:
         members, table = (
@@ -60,7 +65,15 @@ def score_weighting(
         for result in (result for result in results if result["skill"].isnull().all()):
             raise InputError(result.attrs["notes"])
         tests = [result["perfect_model"].sel(forecast="weighted", drop=True) for result in results]
-        return xr.concat(tests, pd.Index(list(options), name="method_name")).to_dataset("score")
+        scores = xr.concat(tests, pd.Index(list(options), name="method_name")).to_dataset("score")
+        used = {
+            x: ", ".join(each["diagnostic"].values)
+            for x, each in zip(options, results, strict=True)
+        }
+        if len(set(used.values())) > 1:
+            listed = "; ".join(f"{name} {each}" for name, each in used.items())
+            scores.attrs["notes"] = f"The rules differ in their diagnostics too: {listed}."
+        return scores
 
     def drawn(seed: int, **world: Any) -> xr.Dataset:
         ensemble = synthetic.distance_ensemble(seed=seed, **world)
@@ -72,5 +85,13 @@ def score_weighting(
         scores = sweep(drawn, seeds, difficulty, world, progress, synthetic.distance_ensemble)
     if show:
         claimed = (scores["skill_low"] > 0).where(scores["skill"].notnull())
-        print(as_text(scores.assign(claimed=claimed)))
-    return scores
+        print(
+            f"{as_text(scores.assign(claimed=claimed))}\n{scores.attrs.get('notes', '')}".rstrip()
+        )
+    if distances is None:
+        return recorded(
+            scores, "distance_ensemble", world, diagnostics=diagnostics and str(diagnostics)
+        )
+    return scores.assign_attrs(
+        provenance("scores", distances=describe(distances), targets=describe(targets))
+    )

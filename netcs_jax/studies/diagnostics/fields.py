@@ -10,19 +10,20 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.data.ensemble import Ensemble, find_ensemble, open_references
-from netcs_jax.data.features import area_of, labelled_arrays, open_members, stack_like
+from netcs_jax.data.features import MemberArray, area_of, labelled_arrays, open_members, stack_like
 from netcs_jax.data.grid import Grid
 from netcs_jax.data.months import Years, few_missing, gaps_note, month_numbers, span
 from netcs_jax.data.regridding import blocks_on
 from netcs_jax.data.results import provenance
-from netcs_jax.data.run import Run
+from netcs_jax.data.run import Run, require_comparable
 from netcs_jax.data.selection import Query, Selector, spelled
 from netcs_jax.data.sources import Source, describe, entries, header
 from netcs_jax.data.values import ZERO_CELSIUS, cmip_name, stated_units
-from netcs_jax.errors import InputError, Problems, naming, require_within
+from netcs_jax.errors import InputError, require_within
 from netcs_jax.execution.cache import Arrays, Cache
 from netcs_jax.execution.folders import CacheOption
 from netcs_jax.execution.jobs import Job, Runner
+from netcs_jax.studies.duplicates import require_apart
 from netcs_jax.studies.edge import Number, workflow
 
 MAX_PAIRED_MEMBERS = 5000
@@ -82,14 +83,7 @@ def field_distances(
             raise InputError(f"diagnostics must be among {', '.join(DIAGNOSTICS)}, not {each!r}")
     if period[1] - period[0] < 2:
         raise InputError(f"The period needs three years or more, not {period[0]}–{period[1]}")
-    units = next((run.units for run in runs if run.units), "")
-    problems = Problems()
-    for run in runs:
-        with problems, naming(run.label):
-            run.require_complete(period)
-            if run.units not in ("", units):
-                raise InputError(f"its units are {run.units}, but the reference's are {units}")
-    problems.refuse()
+    units = require_comparable(runs, lambda run: run.require_complete(period))
     require_few_enough(len(members))
 
     grid = observed[0].grid.no_finer_than(float(resolution))
@@ -102,8 +96,11 @@ def field_distances(
     for at, (key, each) in enumerate(diagnostics.items()):
         arrays = [one[str(at)] for one in features]
         arrays = [x if callable(each) else xr.DataArray(x, grid.coords, grid.dims) for x in arrays]
-        found: Any = [(run.label, None, one) for run, one in zip(runs, arrays, strict=True)]
-        stacked = stack_like(found, found[0][2], "run")
+        found = [
+            MemberArray(run.label, None, xr.DataArray(x))
+            for run, x in zip(runs, arrays, strict=True)
+        ]
+        stacked = stack_like(found, found[0].values, "run")
         seen, modelled = np.split(stacked.values.reshape(len(runs), -1), [len(observed)])
         if (
             each == "climatology"
@@ -198,9 +195,12 @@ def _labelled(
 ) -> xr.Dataset:
     coords = {"member": names, "other": names, "member_model": ("member", models)}
     result = xr.Dataset({name: part[name] for part in parts for name in part}, coords)
-    return result.assign_coords(reference=references).assign_attrs(
-        provenance("distances", **settings)
-    )
+    result = result.assign_coords(reference=references)
+    # Two runs can share a single number by chance, but not a map.
+    maps = [next(iter(part)) for part in parts if f"{next(iter(part))}_value" not in part]
+    if maps:
+        require_apart([result[f"{name}_by_reference"] for name in maps])
+    return result.assign_attrs(provenance("distances", **settings))
 
 
 def rms_distances(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netcs_jax.data.distances import Distances
+from netcs_jax.data.distances import TREND_DIAGNOSTICS, Distances
 from netcs_jax.data.tables import name_key
 from netcs_jax.errors import InputError
 from netcs_jax.studies.edge import Number, Whole
@@ -16,7 +16,6 @@ from netcs_jax.studies.weighting.rules import RULES, Problem, UserRule
 Weighting = str | UserRule
 Shares = str | Sequence[str] | Mapping[str, Number]
 Sigma = Number | Mapping[str, Number | Sequence[Number] | Mapping[str, Number]]
-_LEARNED_TOO = "mean_trend", "trend_pattern"
 
 
 @dataclass(frozen=True)
@@ -81,14 +80,14 @@ class Options:
         usual = source.usual
         if self.name == "learned" and "wwd" in usual:
             if (
-                _LEARNED_TOO[0] not in held
+                TREND_DIAGNOSTICS[0] not in held
                 and self.diagnostics is None
                 and held["wwd"].pairwise is not None
             ):
                 raise InputError(
                     f"{source.origin} has no trends to learn from; run constrain again"
                 )
-            usual = [*usual, *(name for name in _LEARNED_TOO if name in held)]
+            usual = [*usual, *(name for name in TREND_DIAGNOSTICS if name in held)]
         shares = _shares(self.diagnostics) or dict.fromkeys(usual, 1.0)
         paired = {name: share for name, share in shares.items() if held[name].pairwise is not None}
         independence = _shares(self.independence) or paired
@@ -101,20 +100,13 @@ class Options:
             )
         for name in shares | independence:
             each = held[name]
-            for values in (
-                each.by_reference,
-                *(
-                    []
-                    if each.pairwise is None
-                    else [
-                        each.pairwise[~np.eye(len(source.model), dtype=bool)].reshape(
-                            len(source.model), -1
-                        )
-                    ]
-                ),
-            ):
-                for model in source.model[~np.all(np.isfinite(values) & (values >= 0), axis=1)][:1]:
-                    raise InputError(f"{source.origin}: a {name} of {model} is missing or negative")
+            wrong = ~_is_distance(each.by_reference).all(axis=1)
+            if each.pairwise is not None:
+                wrong |= ~(_is_distance(each.pairwise) | np.eye(len(source.model), dtype=bool)).all(
+                    axis=1
+                )
+            for model in source.model[wrong][:1]:
+                raise InputError(f"{source.origin}: a {name} of {model} is missing or negative")
         return Problem(
             source, shares, independence, None if self.sigma_s is None else float(self.sigma_s)
         )
@@ -142,6 +134,10 @@ class Options:
                 )
             fixed[spelling[name_key(name)]] = np.resize(widths, len(diagnostics))
         return fixed
+
+
+def _is_distance(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (values >= 0)
 
 
 def _shares(given: Shares | None) -> dict[str, float]:

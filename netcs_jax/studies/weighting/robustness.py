@@ -79,9 +79,13 @@ def _other_references(problem: Problem, resamples: int, seed: int) -> Iterator[n
 
 
 def _variations(problem: Problem, kind: str) -> Iterator[np.ndarray]:
+    """The distances as they are, and with each variation of this kind, if there is any."""
     tables = [problem.source.diagnostics[name].varied for name in problem.shares]
     first = next((table for table in tables if table is not None), None)
-    for at in () if first is None else np.flatnonzero(first.columns == kind):
+    columns = () if first is None else np.flatnonzero(first.columns == kind)
+    if len(columns):
+        yield problem.distances
+    for at in columns:
         yield np.array(
             [
                 usual if t is None else t.to_numpy()[:, at]

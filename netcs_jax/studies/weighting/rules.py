@@ -213,17 +213,7 @@ class Custom(Rule):
             distance=(("diagnostic", "model"), self.problem.means(distances.T).T),
             target=("model", target),
         ).isel(model=at, other=at, missing_dims="ignore")
-        given = self.function(shown)
-        if isinstance(given, xr.DataArray):
-            given = given.squeeze(drop=True)
-            given = given.to_series() if "model" in given.indexes else given
-        if isinstance(given, pd.Series | dict):
-            given = pd.Series(given)
-            if not pd.api.types.is_integer_dtype(given.index):
-                for label in given.index.difference(self.problem.models.tolist())[:1]:
-                    raise InputError(f"The rule gave a weight to {label}, which is not a model")
-                given = given.reindex(shown["model"].values, fill_value=0)
-        given = np.asarray(given, float)
+        given = self._in_order(self.function(shown), shown["model"].values)
         if given.shape != at.shape or not (np.all(given >= 0) and 0 < given.sum() < np.inf):
             raise InputError(
                 f"The rule must return {len(at)} finite weights, one a model, none negative and "
@@ -232,6 +222,23 @@ class Custom(Rule):
         weights = np.zeros(len(target))
         weights[at] = given / given.sum()
         return weights
+
+    def _in_order(self, weights: Any, models: np.ndarray) -> np.ndarray:
+        """By their labels where they have any, be those names or places."""
+        if isinstance(weights, xr.DataArray):
+            weights = weights.squeeze(drop=True)
+            weights = weights.to_series() if weights.ndim == 1 else weights
+        if isinstance(weights, pd.Series | dict):
+            weights = pd.Series(weights)
+            by_place = pd.api.types.is_integer_dtype(weights.index)
+            wanted = np.arange(len(models)) if by_place else models
+            known = wanted if by_place else self.problem.models
+            for label in weights.index.difference(known.tolist())[:1]:
+                raise InputError(f"The rule gave a weight to {label}, which is not a model")
+            weights = weights.reindex(wanted, fill_value=np.nan if by_place else 0)
+        if (weights := np.asarray(weights)).dtype.kind in "SU":
+            raise InputError("The rule must return the models' weights, not their names")
+        return weights.astype(float)
 
 
 RULES = {"netcs": Netcs, "climwip": Climwip, "learned": Learned}

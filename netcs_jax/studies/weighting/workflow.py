@@ -1,6 +1,7 @@
 """From distances and targets to weights and constrained estimates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -84,10 +85,18 @@ def read_sources(distances: DistanceSource, wanted: list[str] | None) -> Distanc
             source = open_result(source)
             if {"member_signal", "ace", "mask"} <= set(source) and "pairwise_wwd" not in source:
                 source = with_pairwise(source)
-        found.append(read_distances(source, wanted))
+        found.append(replace(read_distances(source, wanted), notes=_notes_of(source)))
     if not found:
         raise InputError("No distances are given")
     return joined(found)
+
+
+def _notes_of(source: TableSource) -> list[str]:
+    """What a result says of its distances. Its notes on earlier weights no longer hold."""
+    if not isinstance(source, xr.Dataset) or "workflow" not in source.attrs:
+        return []
+    kinds = "synthetic", "distance_notes" if "weight" in source else "notes"
+    return [line for kind in kinds for line in source.attrs.get(kind, "").splitlines()]
 
 
 def weigh_members(
@@ -95,6 +104,8 @@ def weigh_members(
 ) -> xr.Dataset:
     """The one way from distances to estimates, which every workflow takes."""
     problem = options.problem(members)
+    if members.member is not None:
+        targets = targets.of_variants(members.member, members.model)
     models, diagnostics = problem.models.tolist(), list(problem.shares)
     values, families = targets.matched(models, MIN_MODELS), targets.families_of(models)
     if both := set(diagnostics) & set(map(name_key, values)):

@@ -1,0 +1,25 @@
+"""How names, numbers and tables are written."""
+
+from typing import Any
+
+_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1"}
+
+
+def diagnostic_name(name: Any) -> str:
+    return _DIAGNOSTICS.get(str(name), str(name))
+
+
+def season_name(season: Any) -> str:
+    return "all year" if season == "all" else str(season)
+
+
+def figures(value: float) -> str:
+    """Four significant figures."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
+
+
+def aligned(table: dict[str, list[str]]) -> list[str]:
+    """A table of text as indented lines."""
+    columns = [[title, *cells] for title, cells in table.items()]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return [f"  {'  '.join(row)}".rstrip() for row in zip(*padded, strict=True)]

@@ -1,0 +1,43 @@
+"""The parts of a result that are shown one at a time."""
+
+import numpy as np
+import xarray as xr
+
+
+def require(result: xr.Dataset, name: str, made_by: str) -> None:
+    if name not in result:
+        raise ValueError(f"This figure needs a result of {made_by}")
+
+
+def one_season(result: xr.Dataset, season: str | None) -> xr.Dataset:
+    """The named season of a result, or its first."""
+    return result.isel(season=0) if season is None else result.sel(season=season)
+
+
+def by_method(result: xr.Dataset) -> dict[str, xr.Dataset]:
+    """A result of `adjust` for each of its methods, be they one or several."""
+    if "method_name" not in result.dims:
+        return {str(result["method_name"].item()): result}
+    return {str(name): result.sel(method_name=name) for name in result["method_name"].values}
+
+
+def by_target(result: xr.Dataset) -> list[xr.Dataset]:
+    """A result for each target that has an estimate."""
+    return [result.sel(target=x) for x in result["target"].values] if "estimate" in result else []
+
+
+def model_distances(result: xr.Dataset) -> xr.DataArray:
+    """distance(diagnostic, model), also for a result without targets."""
+    if "distance" in result:
+        return result["distance"]
+    require(result, "wwd", "constrain or weigh")
+    means = result[["wwd", "d_ace"]].groupby("member_model").mean()
+    return means.rename(member_model="model").to_dataarray("diagnostic")
+
+
+def settings(result: xr.Dataset) -> dict[str, str]:
+    return {name: ", ".join(map(str, np.atleast_1d(x))) for name, x in result.attrs.items()}
+
+
+def is_scores(result: xr.Dataset) -> bool:
+    return result.attrs.get("workflow") == "scores"
