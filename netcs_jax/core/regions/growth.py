@@ -16,6 +16,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, round_up, shaped
 from netcs_jax.core.regions.cells import homogeneity, neighbourhoods, unit_cells
+from netcs_jax.core.regions.frontier import best_frontier_cell, empty_shortlists
 from netcs_jax.core.regions.partition import (
     Partition,
     add_cell,
@@ -126,9 +127,9 @@ def _search(z: Array, table: Array, starts: Array, delta: Array) -> tuple[Array,
         sets, jnp.zeros_like(sets.shared, z.dtype), jnp.zeros_like(sets.shared), promise
     )
 
-    def step(state: tuple[_Search, Array, Array, Array]) -> tuple[_Search, Array, Array, Array]:
+    def step(state: tuple) -> tuple:
         """Merge all that can, then give the next region of the round its turn to grow."""
-        search, coherence, turn, stuck = state
+        search, coherence, turn, stuck, shortlists = state
         size = search.sets.size
         search = jax.lax.while_loop(
             lambda search: search.promise.max() > delta,
@@ -145,7 +146,8 @@ def _search(z: Array, table: Array, starts: Array, delta: Array) -> tuple[Array,
         turn = jnp.where(new_round, jnp.where(stuck, -jnp.inf, jnp.maximum(coherence, -1)), turn)
 
         region = _argmax(turn)
-        correlation, cell = _best_frontier_cell(sets, z, region)
+        earlier = jax.tree.map(lambda rows: rows[region], shortlists)
+        correlation, cell, shortlist = best_frontier_cell(sets, z, region, earlier)
         grows = (correlation > delta) & ~stuck[region]
         sets = add_cell(sets, z, table, region, jnp.where(grows, cell, len(z) - 1))
         search = search._replace(sets=sets)
@@ -155,11 +157,24 @@ def _search(z: Array, table: Array, starts: Array, delta: Array) -> tuple[Array,
             coherence.at[region].set(_coherence(sets.total[region], sets.size[region])),
             turn.at[region].set(-jnp.inf),
             stuck.at[region].set(~grows),
+            write_if(
+                grows,
+                lambda lists: jax.tree.map(
+                    lambda rows, row: rows.at[region].set(row), lists, shortlist
+                ),
+                shortlists,
+            ),
         )
 
     turn = jnp.full(n_regions, -jnp.inf, z.dtype)
-    start = search, _coherence(sets.total, sets.size), turn, sets.size == 0
-    search, coherence, _, _ = jax.lax.while_loop(lambda state: ~state[3].all(), step, start)
+    start = (
+        search,
+        _coherence(sets.total, sets.size),
+        turn,
+        sets.size == 0,
+        empty_shortlists(n_regions, z),
+    )
+    search, coherence, *_ = jax.lax.while_loop(lambda state: ~state[3].all(), step, start)
     return search.sets.size[:, None] > search.sets.position.T, search.sets.size, coherence
 
 
@@ -169,20 +184,6 @@ def _argmax(values: Array) -> Array:
 
 def _coherence(total: Array, size: Array) -> Array:
     return homogeneity(jnp.sum(total**2, axis=-1), size)
-
-
-def _best_frontier_cell(sets: Partition, z: Array, region: Array) -> tuple[Array, Array]:
-    """The highest mean correlation of a frontier cell with the region, and that cell."""
-    size, total = sets.size[region], sets.total[region]
-
-    def better(best: tuple[Array, Array], cells: Array, in_range: Array) -> tuple[Array, Array]:
-        scores = jnp.where(in_range, z[cells] @ total, -jnp.inf)
-        at = _argmax(scores)
-        return jnp.maximum(best[0], scores[at]), jnp.where(scores[at] > best[0], cells[at], best[1])
-
-    nothing = jnp.array(-jnp.inf, z.dtype), jnp.int32(len(z) - 1)
-    score, cell = fold_cells(sets, region, size, sets.reach[region], better, nothing)
-    return score / size.astype(z.dtype), cell
 
 
 def _union_bounds(search: _Search, region: Array) -> tuple[Array, Array]:
