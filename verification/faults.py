@@ -108,7 +108,7 @@ FAULTS = {
         "core/series/bartlett.py", "steps + 1, 2.0,", "steps + 1, 1.0,", "regions"
     ),
     "trend left in the anomalies": Fault(
-        "studies/reduction.py", "jnp.nan), detrend=True)", "jnp.nan), detrend=False)", "constraint"
+        "studies/reduction.py", "(raw, detrend=True)", "(raw, detrend=False)", "constraint"
     ),
     "regions of WWD weighed equally": Fault(
         "core/distances/transport.py",

@@ -1,5 +1,7 @@
 """Entry point of `netcs`."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -9,6 +11,11 @@ from netcs_jax.cli.arguments import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Bad input prints one message, writes no result and returns 1."""
+    if arguments is None:
+        # Imports and tracing make many lasting objects. Going through them again and again, and
+        # once more at exit, takes a fifth of a short command.
+        gc.set_threshold(25_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))

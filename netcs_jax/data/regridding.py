@@ -31,18 +31,22 @@ class Interpolation(NamedTuple):
         inside = np.diff(self.operator.indptr) > 0
         return inside if valid is None else inside & (self.operator @ (~valid).astype(float) == 0)
 
+    def source_blocks(
+        self, run: Run, period: Years | None, cells: CellRange | None = None
+    ) -> Iterator[np.ndarray]:
+        """The run's blocks [time, used cell]."""
+        width = run.grid.size // run.grid.shape[0]
+        whole = len(self.used) == (self.rows.stop - self.rows.start) * width
+        return run.blocks(period, self.rows, cells, None if whole else self.used)
+
     def blocks(
         self, run: Run, period: Years | None, cells: CellRange | None = None
     ) -> Iterator[np.ndarray]:
         """The run's blocks [time, target cell]; NaN where a corner is."""
-        operator, width = self.operator, run.grid.size // run.grid.shape[0]
-        whole = len(self.used) == (self.rows.stop - self.rows.start) * width
-        same = (
-            np.array_equal(operator.indices, np.arange(len(self.reaches())))
-            and self.reaches().all()
-        )
-        for block in run.blocks(period, self.rows, cells, None if whole else self.used):
-            yield block if same else apply_map(operator, block)
+        reached = self.reaches()
+        same = reached.all() and np.array_equal(self.operator.indices, np.arange(len(reached)))
+        for block in self.source_blocks(run, period, cells):
+            yield block if same else apply_map(self.operator, block)
 
 
 @lru_cache(maxsize=64)

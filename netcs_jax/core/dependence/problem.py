@@ -93,7 +93,7 @@ def parent_capacity(problem: Problem, lags: range, max_parents: int | None) -> i
 
 def find_conditions(problem: Problem, lags: range, capacity: int | None) -> Conditions:
     """Correlate the lagged series and select each one's parents."""
-    correlation, samples = _correlate(problem.series, problem.counted, 2 * lags[-1])
+    correlation, samples, status = _correlate(problem.series, problem.counted, 2 * lags[-1])
     if capacity is None:
         parents = select_eagerly(correlation, samples, problem.levels, lags)
         # With the link itself a test is then a multiple of four columns wide, and vectorises well.
@@ -101,29 +101,33 @@ def find_conditions(problem: Problem, lags: range, capacity: int | None) -> Cond
         capacity = round_up(most + 1, 4 if most < 24 else 8) - 1
     else:
         parents = select_with_room(correlation, samples, problem.levels, lags, capacity)
-    columns, status = _verdict(correlation, samples, parents, capacity)
+    columns, status = _verdict(status, parents, capacity)
     return Conditions(correlation, samples, columns, parents.number, status)
 
 
 _counted_steps = compiled("window")(counted_steps)
-_correlate = compiled("window")(lagged_correlation)
 
 
-@compiled("capacity")
-def _verdict(
-    correlation: Array, samples: Array, parents: Parents, capacity: int
-) -> tuple[Array, Array]:
-    n_series = len(parents.number)
+@compiled("window")
+def _correlate(series: Array, counted: Array, window: int) -> tuple[Array, Array, Array]:
+    """The lagged correlations, their samples, and whether anything can be tested on them."""
+    correlation, samples = lagged_correlation(series, counted, window)
+    n_series = series.shape[1]
     # More series than samples are always collinear, yet their small conditioning sets need not be.
     everyone = jnp.where(samples > n_series + 1, n_series, 0)
     _, independent = whiten(correlation[:n_series, :n_series], everyone)
     independent &= jnp.all(jnp.diagonal(correlation) > 0)
-    return parents.columns[:, :capacity], first_failure(
+    status = first_failure(
         status_if(samples < 3, Status.TOO_FEW_SAMPLES),
         status_if(~independent, Status.ILL_CONDITIONED),
-        parents.status,
-        status_if(parents.number.max() > capacity, Status.OVERFLOW),
     )
+    return correlation, samples, status
+
+
+@compiled("capacity")
+def _verdict(earlier: Array, parents: Parents, capacity: int) -> tuple[Array, Array]:
+    crowded = status_if(parents.number.max() > capacity, Status.OVERFLOW)
+    return parents.columns[:, :capacity], first_failure(earlier, parents.status, crowded)
 
 
 def parent_links(conditions: Conditions, n_lags: int) -> Array:

@@ -1,9 +1,12 @@
 """δ-MAPS from end to end."""
 
+from dataclasses import replace
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, shaped
+from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, round_up, shaped
 from netcs_jax.core.regions.growth import GrownRegions, grow_regions
 from netcs_jax.core.regions.network import RegionNetwork, region_network
 from netcs_jax.core.regions.seeds import Seeds, find_seeds
@@ -66,18 +69,28 @@ def delta_maps(
     seeds = find_seeds(field, neighbours, delta)
     grown = grow_regions(field, neighbours, seeds.seed, delta, max_seeds=max_seeds)
 
-    capacity = len(grown.mask)
+    capacity, count = len(grown.mask), None
     if max_regions is not None:
         check_count("max_regions", max_regions, 1)
         capacity = max_regions
     elif not is_traced(grown.count) and int(grown.status) == Status.OK:
-        capacity = int(grown.count)
+        # Fields with like numbers of regions share their compiled code.
+        count = int(grown.count)
+        capacity = round_up(count, 64)
     if capacity > MAX_REGIONS:
         raise ValueError(
             f"A network of {capacity} regions is past the limit of {MAX_REGIONS}. "
             "Pass max_regions under a JAX transform; otherwise lower delta or raise k."
         )
-    return _describe(field, area, shaped("delta", delta), seeds, grown, fdr, tau_max, capacity)
+    found = _describe(field, area, shaped("delta", delta), seeds, grown, fdr, tau_max, capacity)
+    return found if count is None else _without_padding(found, count)
+
+
+@compiled("count")
+def _without_padding(found: Regions, count: int) -> Regions:
+    network = jax.tree.map(lambda x: x[(slice(count),) * x.ndim], found.network)
+    rows = {name: getattr(found, name)[:count] for name in ("mask", "strength", "homogeneity")}
+    return replace(found, signal=found.signal[:, :count], network=network, **rows)
 
 
 @compiled("tau_max", "capacity")

@@ -28,13 +28,6 @@ def signal_weights(mask: ArrayLike, area: ArrayLike, valid: ArrayLike) -> Array:
 
 
 @compiled()
-def weighted_sums(field: ArrayLike, weights: ArrayLike) -> Array:
-    """field[time, cell] @ weights[region, cell].T, for weights that are zero at missing cells."""
-    values = jnp.asarray(field, float)
-    return jnp.where(jnp.isfinite(values), values, 0) @ jnp.asarray(weights, float).T
-
-
-@compiled()
 def region_signals(
     field: Real[ArrayLike, "time cell"],
     mask: Bool[ArrayLike, "region cell"],
@@ -50,6 +43,5 @@ def region_signals(
     values = shaped("field", field, time=None, cell=holds.shape[1])
     valid = jnp.isfinite(values).all(axis=0)
     lost = holds.any(axis=1) & ~jnp.any(holds & valid[None, :], axis=1)
-    return jnp.where(
-        lost[None, :], jnp.nan, weighted_sums(values, signal_weights(holds, area, valid))
-    )
+    sums = jnp.where(jnp.isfinite(values), values, 0) @ signal_weights(holds, area, valid).T
+    return jnp.where(lost[None, :], jnp.nan, sums)
