@@ -7,18 +7,20 @@ import argparse
 import secrets
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import jax
 import numpy as np
 import xarray as xr
 from archive import write_members, write_targets
 from evaluate import smooth_noise
-from timing import ERSST, NETCS, READ, cold_and_warm, header, process, row
+from timing import ERSST, NETCS, READ, cold_and_warm, header, process, row, seconds
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
@@ -30,10 +32,17 @@ class Workflow(NamedTuple):
     sizes: tuple
     write: Callable[[Path, Any, int], str]
     """Puts the fields into `fields` below the folder, and says what they are."""
-    core: Callable[[Path], Callable[[], Any]]
-    """Loads the arrays, and gives the call of the core that is timed."""
-    xarray: Callable[[Path], Any]
+    core: Callable[[Path], Callable[[], Any]] | str
+    """Loads the arrays and gives the call that is timed; or a name to time within `xarray`."""
+    xarray: Callable[..., Any]
     command: Callable[[Path], tuple]
+
+    def variant(self, option: str, value: str, function: str) -> "Workflow":
+        return self._replace(
+            core=function,
+            xarray=partial(self.xarray, **{option: value}),
+            command=lambda x: (*self.command(x), f"--{option}", value),
+        )
 
 
 def write_sst(folder: Path, degrees: float, seed: int) -> str:
@@ -166,7 +175,7 @@ WORKFLOWS = {
         lambda x: (x / "fields", "--reference", ERSST, "--targets", x / "targets.csv"),
     ),
     "evaluate": Workflow(
-        (2, 4, 40),
+        (1, 2, 20),
         write_pressure,
         core_evaluate,
         lambda x: ncs.evaluate(x / "fields/member*", x / "fields/reference.nc", seasons="DJF"),
@@ -182,24 +191,58 @@ WORKFLOWS = {
         ((10, 3), (29, 10), (99, 30)),
         write_distances,
         core_weigh,
-        lambda x: ncs.weigh(x / "fields/distances.nc", x / "targets.csv"),
+        lambda x, **rule: ncs.weigh(x / "fields/distances.nc", x / "targets.csv", **rule),
         lambda x: (x / "fields/distances.nc", x / "targets.csv"),
     ),
     "adjust": Workflow(
         ((12, 20), (5, 45), (5, 450)),
         write_run,
         core_adjust,
-        lambda x: ncs.adjust(*run_files(x), season="JJA"),
+        lambda x, **method: ncs.adjust(*run_files(x), season="JJA", **method),
         lambda x: (*run_files(x), "--season", "JJA"),
     ),
 }
 
 
+WORKFLOWS |= {
+    f"weigh:{rule}": WORKFLOWS["weigh"].variant("weighting", rule, function)
+    for rule, function in (("climwip", "calibrate_climwip"), ("learned", "learn_weighting"))
+} | {
+    f"adjust:{method}": WORKFLOWS["adjust"].variant("method", method, function)
+    for method, function in (
+        ("analogues", "analogues"),
+        ("dea", "dea"),
+        ("memory", "memory_ridge"),
+        ("unet", "train_unet"),
+    )
+}
+
+
+def time_within(function: str, work: Callable[[], Any]) -> tuple[float, float]:
+    """The seconds of `work`, and how many of them go to one function of the core."""
+    original, spent = getattr(core, function), []
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        outcome = jax.block_until_ready(original(*args, **kwargs))
+        spent.append(time.perf_counter() - start)
+        return outcome
+
+    with patch.object(core, function, timed):
+        whole = seconds(work)
+    assert spent
+    return whole, sum(spent)
+
+
 def time_here(name: str, interface: str, folder: Path) -> None:
     jax.config.update("jax_enable_x64", interface == "core")
     workflow = WORKFLOWS[name]
-    work = workflow.core(folder) if interface == "core" else partial(workflow.xarray, folder)
-    print(*cold_and_warm(lambda: jax.block_until_ready(work()), 1))
+    work = partial(workflow.xarray, folder)
+    if isinstance(workflow.core, str):
+        print(*np.transpose([time_within(workflow.core, work) for _ in range(2)]).ravel())
+    else:
+        work = workflow.core(folder) if interface == "core" else work
+        print(*cold_and_warm(lambda: jax.block_until_ready(work()), 1))
 
 
 def measure(name: str, size: str, folder: Path, seed: int) -> None:
@@ -207,10 +250,13 @@ def measure(name: str, size: str, folder: Path, seed: int) -> None:
     (folder / "fields").mkdir()
     inputs = workflow.write(folder, workflow.sizes[SIZES.index(size)], seed)
     cells = [f"{float(process(sys.executable, '-c', READ, folder / 'fields').words[0]):.2f}"]
-    for interface in ("core", "xarray"):
+    for interface in ("xarray",) if isinstance(workflow.core, str) else ("core", "xarray"):
         usage = process(sys.executable, __file__, "--here", name, interface, folder)
-        cells.append("{:.1f}, {:.3g}".format(*map(float, usage.words)) + f"; {usage.memory:.1f}")
-    words = NETCS, name, *workflow.command(folder), "--out", folder, "--overwrite", "--quiet"
+        times = np.reshape(usage.words, (-1, 2)).astype(float)[::-1]
+        cells += [f"{cold:.1f}, {warm:.3g}" for cold, warm in times]
+        cells[-1] += f"; {usage.memory:.1f}"
+    command = name.partition(":")[0]
+    words = NETCS, command, *workflow.command(folder), "--out", folder, "--overwrite", "--quiet"
     cold = process(*words, cache=folder / "cache")
     # The second run has the compiled code, and does all of the work again.
     shutil.rmtree(folder / "cache/runs", ignore_errors=True)
