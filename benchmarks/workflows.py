@@ -95,7 +95,7 @@ def write_pressure(folder: Path, n_members: int, seed: int) -> str:
     for name in ("reference", *(f"member{at}" for at in range(n_members))):
         values = smooth_noise(random, len(dates), (36, 72))
         xr.DataArray(values, coords, name="psl").to_netcdf(folder / f"fields/{name}.nc")
-    return f"{n_members} members, {len(dates) // 365} years of days at 5°, DJF"
+    return f"{n_members + 1} runs, {len(dates) // 365} years of days at 5°, DJF"
 
 
 def core_evaluate(folder: Path) -> Callable[[], Any]:

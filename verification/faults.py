@@ -71,6 +71,9 @@ FAULTS = {
         "peak.sum(axis=0) / others",
         "against_tigramite",
     ),
+    "a stale shortlist of frontier cells": Fault(
+        "core/regions/frontier.py", "earlier.ceiling + moved", "earlier.ceiling - 1", "regions"
+    ),
     "area weight dropped from signals": Fault(
         "core/regions/signals.py",
         "jnp.asarray(area, float)[None, :], 0), cov",

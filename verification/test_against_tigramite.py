@@ -54,6 +54,14 @@ def assert_same_effects(series, links):
 
 
 @pytest.mark.program
+def test_pcmci_with_dozens_of_parents():
+    series = synthetic.stable_var(6, 6).simulate(200, 0)
+    graph = core.pcmci(series, tau_max=6, pc_alpha=0.95)
+    assert graph.parents.sum((0, 2)).max() >= 24
+    assert_same_graph(graph, series, tau_max=6, pc_alpha=0.95)
+
+
+@pytest.mark.program
 @given(var_series(), st.sampled_from([0.01, 0.05, 0.2, 0.6]), st.sampled_from([0.01, 0.05, 0.3]))
 def test_pcmci_on_drawn_processes(series, pc_alpha, alpha):
     options = {"tau_max": TAU_MAX, "pc_alpha": pc_alpha, "alpha": alpha}

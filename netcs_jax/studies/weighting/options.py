@@ -102,9 +102,8 @@ class Options:
             each = held[name]
             wrong = ~_is_distance(each.by_reference).all(axis=1)
             if each.pairwise is not None:
-                wrong |= ~(_is_distance(each.pairwise) | np.eye(len(source.model), dtype=bool)).all(
-                    axis=1
-                )
+                itself = np.eye(len(source.model), dtype=bool)
+                wrong |= ~(_is_distance(each.pairwise) | itself).all(axis=1)
             for model in source.model[wrong][:1]:
                 raise InputError(f"{source.origin}: a {name} of {model} is missing or negative")
         return Problem(
