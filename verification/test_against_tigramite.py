@@ -114,10 +114,19 @@ def test_float32_differs_only_at_the_threshold(series):
     exact = jax.device_get(core.pcmci(series, tau_max=TAU_MAX, max_parents=15))
     with jax.enable_x64(False):
         single = jax.device_get(core.pcmci(series, tau_max=TAU_MAX, max_parents=15))
-    assert single.ok
     assert single.val_matrix.dtype == np.float32
-    assert_allclose(single.val_matrix, exact.val_matrix, atol=2e-4)
-    assert_that(np.abs(exact.p_matrix[single.links != exact.links] - 0.05), "<", 0.001)
+    # Rounding grows as 1 / the least eigenvalue, which is tiny in about one strongly persistent
+    # process in twenty.
+    lagged = np.hstack([series[at : at + STEPS - 2 * TAU_MAX] for at in range(2 * TAU_MAX + 1)])
+    rounding = np.finfo(np.float32).eps / np.linalg.eigvalsh(np.corrcoef(lagged.T))[0]
+    if not single.ok:
+        assert single.status == core.Status.ILL_CONDITIONED
+        assert_that(rounding, ">", 1e-3)
+        return
+    error_over_its_bound = np.abs(single.val_matrix - exact.val_matrix) / max(2e-4, 2 * rounding)
+    assert_that(error_over_its_bound, "≤", 1)
+    p_of_changed_links = exact.p_matrix[single.links != exact.links]
+    assert_that(np.abs(p_of_changed_links - 0.05), "<", max(1e-3, 10 * rounding))
 
 
 @pytest.mark.program
