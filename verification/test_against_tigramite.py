@@ -6,7 +6,7 @@ import jax
 import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from tigramite.data_processing import DataFrame
@@ -123,6 +123,8 @@ def test_float32_differs_only_at_the_threshold(series):
         assert single.status == core.Status.ILL_CONDITIONED
         assert_that(rounding, ">", 1e-3)
         return
+    # Rounding can decide a near tie between parents. Hypothesis fails if that is the rule.
+    assume(np.array_equal(single.parents, exact.parents))
     error_over_its_bound = np.abs(single.val_matrix - exact.val_matrix) / max(2e-4, 2 * rounding)
     assert_that(error_over_its_bound, "≤", 1)
     p_of_changed_links = exact.p_matrix[single.links != exact.links]
