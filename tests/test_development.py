@@ -45,6 +45,7 @@ def test_discovery_is_scored_over_seeds_and_difficulty(capsys, tmp_path):
     stored = ncs.open_result(tmp_path / "scores.nc")
     assert stored.identical(scores)
     assert "stable_var(n_series=5, steps=200" in ncs.report.summary(stored)
+    assert "NaN" in ncs.report.summary(stored.where(stored.seed > 0))
     ncs.report.write_report(stored, tmp_path / "scores.html")
     with pytest.raises(ncs.InputError, match="boolean links"):
         ncs.score_discovery(lambda series, _: np.corrcoef(series.T))

@@ -157,7 +157,7 @@ def summary(result: xr.Dataset) -> str:
     if "dynamic_trend" in result:
         lines += trend_text.summary(result)
     if is_scores(result):
-        means = result.mean({"seed"} & set(result.dims))
+        means = result.mean({"seed"} & set(result.dims), skipna=False)
         lines += ["", means.to_dataframe().round(2).to_string()]
     for one in by_target(result):
         lines += ["", trust_text.basis(one), *aligned(trust_text.estimate_table(one))]
