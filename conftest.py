@@ -19,7 +19,7 @@ hypothesis.settings.register_profile("deep", max_examples=200, derandomize=False
 hypothesis.settings.register_profile(
     "first",
     hypothesis.settings.get_profile("quick"),
-    phases=["generate"],
+    phases=["explicit", "generate"],
     report_multiple_bugs=False,
 )
 hypothesis.settings.load_profile("quick")

@@ -1,9 +1,11 @@
-"""One small call of every traceable core function, with a change of input that it must ignore."""
+"""One small call of every traceable core function, with its units and what it must ignore."""
 
 from collections.abc import Callable
 from copy import deepcopy
+from operator import attrgetter
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,12 +20,17 @@ class Contract(NamedTuple):
     draw: Callable
     """From a random generator to the arguments, all of them floats."""
     call: Callable
-    same: Callable
+    units: str
+    """Of each argument, and after "->" of the outcome or each of its leaves. Letters are units that
+    can be chosen freely, and "+" marks one whose zero can be moved too."""
+    same: Callable | None = None
     """From a scale a > 0, a shift b and the arguments to others with the same outcome."""
     gradient: str | None = "exact"
     """Also "finite" where tuned settings carry none, and None where the function has none."""
     single: float = 1e-3
     """How near float32 comes, as a share of the largest value."""
+    double: float = 1e-8
+    """The same for float64, after a change of units."""
 
 
 def series(random):
@@ -62,24 +69,9 @@ def ensemble(random):
     )
 
 
-def rescaled(a, b, *values):
-    return tuple(a * x + b for x in values)
-
-
-def first_rescaled(a, b, first, *rest):
-    return a * first + b, *rest
-
-
-def first_scaled(a, _, first, *rest):
-    return a * first, *rest
-
-
-def last_scaled(a, _, *values):
-    return *values[:-1], a * values[-1]
-
-
-def shifted(_, b, *values):
-    return tuple(x + b for x in values)
+def curved(random):
+    x, noise, at = normal(12, 12, 5)(random)
+    return x, np.sin(x) + 0.3 * noise, at
 
 
 def reordered(_, __, *values):
@@ -107,10 +99,33 @@ def key():
 
 
 def trained(x, y):
+    """With the scales of the data, as the workflow sets them."""
+    scales = x.std(axis=0)[None], y.std(axis=0)[None]
     network = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), UNTRAINED)
+    network = eqx.tree_at(lambda net: net.fixed[1:], network, scales)
     return core.train_unet(
-        key(), network, x, x.reshape(40, -1) + y / 10, np.arange(40) >= 32, max_epochs=2, batch=8
+        key(), network, x, y, np.arange(40) >= 32, max_epochs=2, batch=8
     ).network(x)
+
+
+def maps_and_temperatures(random):
+    x = random.normal(size=(40, 4, 4))
+    return x, x.reshape(40, -1) + random.normal(size=(40, 16)) / 10
+
+
+def relation(x, y, at):
+    found = core.emergent_relation(x, y, at)
+    return found.curves, found.spread, found.skill
+
+
+def tuned_ridge(x, y, g):
+    fit = core.windowed_ridge(x, y, g, WINDOWS, folds=FOLDS, score=True)
+    return fit.warming, fit.left_out
+
+
+def direct_effect(x, y, g):
+    fit = core.dea(x, y, g, n_modes=8, folds=FOLDS)
+    return fit.dynamic(y), fit.warming, fit.overlap
 
 
 # Copies, so that each loading of this file has arrays of its own; see `test_contracts`.
@@ -131,16 +146,19 @@ CONTRACTS = {
     "anomalies": Contract(
         series,
         lambda x: core.anomalies(x, detrend=True, standardize=True),
-        lambda a, b, x: (a * x + b * CYCLE,),
+        "x+ -> 1",
+        lambda a, b, x: (x + b * CYCLE,),
     ),
     "block_means": Contract(
         series,
         lambda x: core.block_means(x, 2),
+        "x+ -> x+",
         lambda a, b, x: (x + b * (-1) ** np.arange(200)[:, None],),
     ),
     "seasonal_means": Contract(
         series,
         lambda x: core.seasonal_means(x, YEAR, n_seasons=10),
+        "x+ -> x+",
         lambda a, b, x: (x.reshape(10, 20, 4)[:, ::-1].reshape(200, 4),),
     ),
     "nonstationary_normal": Contract(
@@ -148,197 +166,205 @@ CONTRACTS = {
         lambda x, y, g: core.nonstationary_normal(
             y[:, :3], g, cycle=20, phase=PHASE, freedom=(5, 4)
         ),
-        last_scaled,
+        "x y+ g+ -> y+",
     ),
-    "pca": Contract(field, lambda x: core.pca(x, 4).loadings, rescaled),
-    "varimax": Contract(field, lambda x: core.varimax(core.pca(x, 4)).loadings, rescaled, None),
-    "project": Contract(normal((20, 9), (9, 3)), core.project, lambda a, b, x, y: (a * x, a * y)),
+    "pca": Contract(
+        field, lambda x: attrgetter("loadings", "variance")(core.pca(x, 4)), "x+ -> 1 x*x"
+    ),
+    "varimax": Contract(
+        field, lambda x: core.varimax(core.pca(x, 4)).loadings, "x+ -> 1", gradient=None
+    ),
+    "project": Contract(normal((20, 9), (9, 3)), core.project, "x y -> x/y"),
     "estimate_delta": Contract(
-        field, lambda x: core.estimate_delta(x, key(), pairs=500), rescaled, None
+        field, lambda x: core.estimate_delta(x, key(), pairs=500), "x+ -> 1", gradient=None
     ),
-    "find_seeds": Contract(field, lambda x: core.find_seeds(x, NEIGHBOURS, 0.5), rescaled, None),
+    "find_seeds": Contract(
+        field, lambda x: core.find_seeds(x, NEIGHBOURS, 0.5), "x+ -> 1", gradient=None
+    ),
     "grow_regions": Contract(
         field,
         lambda x: (
             core.grow_regions(x, NEIGHBOURS, np.arange(len(AREA)) % 17 == 0, 0.6, max_seeds=16).mask
         ),
-        rescaled,
-        None,
+        "x+ -> 1",
+        gradient=None,
     ),
     "delta_maps": Contract(
         field,
         lambda x: (
             core.delta_maps(x, NEIGHBOURS, AREA, delta=0.7, max_seeds=40, max_regions=32).strength
         ),
-        shifted,
+        "x+ -> x*x",
     ),
     "region_signals": Contract(
         field,
         lambda x: core.region_signals(x, MASK, AREA),
+        "x -> x",
         lambda a, b, x: (np.where(np.isnan(x) & (np.arange(60) > 0)[:, None], b, x),),
     ),
     "region_coverage": Contract(
-        positive(9), lambda area: core.region_coverage(NODES, area, np.arange(9) != 2), first_scaled
+        positive(9), lambda area: core.region_coverage(NODES, area, np.arange(9) != 2), "a -> 1"
     ),
-    "region_network": Contract(series, core.region_network, shifted),
-    "pcmci": Contract(series, graph, rescaled),
+    "region_network": Contract(series, core.region_network, "x+ -> 1 1 1 x*x x*x"),
+    "pcmci": Contract(series, graph, "x+ -> 1"),
     "pcmci_plus": Contract(
         series,
         lambda x: core.pcmci_plus(x, tau_max=2, max_parents=8, max_neighbours=3),
-        rescaled,
-        None,
+        "x+ -> 1",
+        gradient=None,
     ),
     "bootstrap_links": Contract(
         series,
         lambda x: core.bootstrap_links(x, key(), tau_max=2, resamples=4, max_parents=8),
-        rescaled,
+        "x+ -> 1",
     ),
-    "causal_effects": Contract(series, lambda x: core.causal_effects(x, LINKS), rescaled),
+    "causal_effects": Contract(series, lambda x: core.causal_effects(x, LINKS), "x+ -> 1"),
     "f1_score": Contract(
-        two_series, lambda x, y: core.f1_score(graph(x), graph(y)).f1, reordered, None
+        two_series, lambda x, y: core.f1_score(graph(x), graph(y)).f1, "x+ y+ -> 1", reordered, None
     ),
     "d_f1": Contract(
         two_series,
         lambda x, y: core.d_f1(graph(x), graph(y), rule="symmetric"),
+        "x+ y+ -> 1",
         lambda a, b, x, y: (y, x),
         None,
     ),
     "pairwise_f1": Contract(
-        two_series, lambda x, y: core.pairwise_f1(graphs(x), graphs(y)), reordered, None
+        two_series,
+        lambda x, y: core.pairwise_f1(graphs(x), graphs(y)),
+        "x+ y+ -> 1",
+        reordered,
+        None,
     ),
-    "wasserstein": Contract(normal(12, 31), core.wasserstein, shifted),
-    "wwd": Contract(positive((20, 4), (30, 4), 4), core.wwd, last_scaled),
-    "pairwise_wwd": Contract(positive((3, 20, 4), (2, 20, 4), 4), core.pairwise_wwd, reordered),
+    "wasserstein": Contract(normal(12, 31), core.wasserstein, "x+ x+ -> x"),
+    "wwd": Contract(positive((20, 4), (30, 4), 4), core.wwd, "x+ x+ x*x -> x"),
+    "pairwise_wwd": Contract(
+        positive((3, 20, 4), (2, 20, 4), 4), core.pairwise_wwd, "x+ x+ x*x -> x", reordered
+    ),
     "d_ace": Contract(
         positive(4, 4),
         lambda x, y: core.d_ace(x, y, NODES, valid=VALID),
-        lambda a, b, x, y: (a * y, a * x),
+        "x x -> 1",
+        lambda a, b, x, y: (y, x),
     ),
     "pairwise_d_ace": Contract(
         positive((3, 4), (2, 4), 9),
         lambda x, y, n: core.pairwise_d_ace(x, y, NODES, n),
-        last_scaled,
+        "x x n -> 1",
     ),
     "d_nmi": Contract(
-        normal((3, 9), (4, 9)), lambda x, y: core.d_nmi(x > 0, y > 0, valid=VALID), reordered, None
+        normal((3, 9), (4, 9)),
+        lambda x, y: core.d_nmi(x > 0, y > 0, valid=VALID),
+        "x y -> 1",
+        reordered,
+        None,
     ),
-    "pairwise_rms": Contract(positive((3, 9), (2, 9), 9), core.pairwise_rms, last_scaled),
+    "pairwise_rms": Contract(positive((3, 9), (2, 9), 9), core.pairwise_rms, "x+ x+ a -> x"),
     "taylor_skill": Contract(
-        positive(9, 9, 9), core.taylor_skill, lambda a, b, x, y, area: (a * y + b, a * x, area)
+        positive(9, 9, 9),
+        core.taylor_skill,
+        "x+ x+ a -> 1",
+        lambda a, b, x, y, area: (y + b, x, area),
     ),
     "model_means": Contract(
         normal(24),
         lambda x: core.model_means(x, MODEL, n_models=12),
+        "x+ -> x+",
         lambda a, b, x: (x + b * (-1) ** np.arange(24),),
     ),
-    "performance_weights": Contract(
-        positive(12, ()), core.performance_weights, lambda a, b, d, s: (a * d, a * s)
+    "performance_weights": Contract(positive(12, ()), core.performance_weights, "d d -> 1"),
+    "calibrate_sigma": Contract(
+        positive(12, 12), core.calibrate_sigma, "1 y+ -> 1", reordered, None
     ),
-    "calibrate_sigma": Contract(positive(12, 12), core.calibrate_sigma, reordered, None),
     "netcs_weights": Contract(
-        positive((2, 12), 12), lambda d, y: core.netcs_weights(d, y).weights, first_scaled
+        positive((2, 12), 12), lambda d, y: core.netcs_weights(d, y).weights, "d y+ -> 1"
     ),
     "weighted_quantile": Contract(
-        positive(12, 12), lambda x, w: core.weighted_quantile(x, w, [0.3, 0.5]), last_scaled
+        positive(12, 12), lambda x, w: core.weighted_quantile(x, w, [0.3, 0.5]), "y+ w -> y+"
     ),
-    "crps": Contract(positive(12, 12, ()), core.crps, lambda a, b, x, w, y: (x + b, a * w, y + b)),
+    "crps": Contract(positive(12, 12, ()), core.crps, "y+ w y+ -> y"),
     "scaled_distances": Contract(
-        positive((2, 24), 12), lambda d, y: core.scaled_distances(d, MODEL, y), first_scaled
+        positive((2, 24), 12), lambda d, y: core.scaled_distances(d, MODEL, y), "d y+ -> 1"
     ),
-    "model_separation": Contract(ensemble, separation, first_scaled),
+    "model_separation": Contract(ensemble, separation, "d y+ -> 1"),
     "independence_width": Contract(
-        ensemble, lambda d, y: core.independence_width(separation(d, y), ALL), first_scaled
+        ensemble, lambda d, y: core.independence_width(separation(d, y), ALL), "d y+ -> 1"
     ),
     "independence_weights": Contract(
         positive((12, 12), ()),
         lambda s, width: core.independence_weights(s, width, ALL),
-        lambda a, b, s, width: (a * s, a * width),
+        "s s -> 1",
     ),
     "climwip_weights": Contract(
-        positive(12, (12, 12), (), ()),
-        core.climwip_weights,
-        lambda a, b, d, s, x, y: (a * d, s, a * x, y),
+        positive(12, (12, 12), (), ()), core.climwip_weights, "d s d s -> 1"
     ),
     "calibrate_climwip": Contract(
         ensemble,
         lambda d, y: core.calibrate_climwip(trials(d, y), jnp.ones(2), separation(d, y), 0.5, y),
-        last_scaled,
-        None,
+        "d y+ -> 1",
+        gradient=None,
     ),
-    "perfect_model_trials": Contract(ensemble, trials, first_scaled),
+    "perfect_model_trials": Contract(ensemble, trials, "d y+ -> 1"),
     "perfect_model_skill": Contract(
-        positive((24, 12), 12),
-        lambda w, y: core.perfect_model_skill(w, y, MODEL).skill,
-        lambda a, b, w, y: (a * w, a * y + b),
+        positive((24, 12), 12), lambda w, y: core.perfect_model_skill(w, y, MODEL), "w y+ -> 1"
     ),
     "learn_weighting": Contract(
-        ensemble,
-        lambda d, y: core.learn_weighting(trials(d, y), y),
-        lambda a, b, d, y: (a * d, a * y + b),
-        None,
+        ensemble, lambda d, y: core.learn_weighting(trials(d, y), y), "d y+ -> 1", gradient=None
     ),
     "learned_weights": Contract(
         positive((2, 12), 2),
         lambda d, rates: core.learned_weights(
             d, core.LearnedSettings(jnp.asarray(rates), jnp.array(0.2)), include=ALL
         ),
-        lambda a, b, d, rates: (a * d, rates / a**2),
+        "d 1/d/d -> 1",
     ),
-    "linear_constraint": Contract(
-        normal(12, 12, ()),
-        core.linear_constraint,
-        lambda a, b, x, y, at: (a * x + b, y, a * at + b),
-    ),
+    "linear_constraint": Contract(normal(12, 12, ()), core.linear_constraint, "x+ y+ x+ -> y+ y"),
     "linear_constraint_skill": Contract(
-        normal(24, 12), lambda x, y: core.linear_constraint_skill(x, y, MODEL).skill, rescaled
+        normal(24, 12), lambda x, y: core.linear_constraint_skill(x, y, MODEL), "x+ y+ -> 1"
     ),
+    # The kernel is found by an iteration that stops at 1e-5.
     "emergent_relation": Contract(
-        normal(12, 12, 5),
-        lambda x, y, at: core.emergent_relation(x, x + 0.3 * y, at).curves[1:],
-        lambda a, b, x, y, at: (x + b, y - b / 0.3, at + b),
-        "finite",
+        curved, relation, "x+ y+ x+ -> y+ y 1", gradient="finite", double=1e-4
     ),
     "ridge": Contract(
-        flows,
-        lambda x, y, g: core.ridge(x, y[:, :2], 30.0, unpenalized=g).fitted,
-        lambda a, b, x, y, g: (x + b * g[:, None], y, a * g),
+        lambda random: (*flows(random), np.array(30.0)),
+        lambda x, y, g, penalty: core.ridge(x, y[:, :2], penalty, unpenalized=g).fitted,
+        "x y g x*x -> y",
+        lambda a, b, x, y, g, penalty: (x + b * g[:, None], y, g, penalty),
     ),
-    "windowed_ridge": Contract(
-        flows,
-        lambda x, y, g: core.windowed_ridge(x, y, g, WINDOWS, penalty=30.0).warming,
-        first_rescaled,
-    ),
+    "windowed_ridge": Contract(flows, tuned_ridge, "x+ y g+ -> y/g y"),
     "memory_ridge": Contract(
         flows,
         lambda x, y, g: core.memory_ridge(x, y, g, PATCH, FOLDS, n_modes=4, n_iterations=2).warming,
-        first_scaled,
-        "finite",
+        "x y g+ -> y/g",
+        gradient="finite",
         # Penalties have a floor of 1,000 roundings, which binds in float32.
         single=1e-2,
     ),
-    "dea": Contract(flows, lambda x, y, g: core.dea(x, y, g, n_modes=8).dynamic(y), first_rescaled),
+    "dea": Contract(flows, direct_effect, "x+ y g+ -> y y/g 1"),
     "analogues": Contract(
         normal((3, 40), (30, 40), (30, 5)),
         lambda x, library, y: (
             core.analogues(key(), x, library, y, allowed=np.ones((3, 30), bool), n_draws=3).dynamic
         ),
-        lambda a, b, x, library, y: (a * x, a * library, y + b),
+        "x x y -> y",
+        lambda a, b, x, library, y: (x, library, y + b),
         # Each fit has a ridge of 4,000 roundings, which is 5e-4 in float32.
         single=5e-3,
     ),
-    "train_unet": Contract(
-        normal((40, 4, 4), (40, 16)),
-        trained,
-        lambda a, b, x, y: (x, np.concatenate([y[:32], y[32:] + 1e-9 * b])),
-        None,
-    ),
+    "train_unet": Contract(maps_and_temperatures, trained, "x y -> y", gradient=None),
     "streamfunction": Contract(
         normal((2, 9, 16), (2, 9, 16)),
         lambda u, v: core.streamfunction(u, v, HARMONICS) / 1e6,
+        "u u -> u",
         lambda a, b, u, v: (u, v + b * np.cos(np.deg2rad(np.linspace(-80, 80, 9)))[:, None]),
     ),
-    "fit_line": Contract(normal((12, 3), 12), lambda y, x: core.fit_line(y, x).slope, rescaled),
-    "r_squared": Contract(normal((12, 3), (12, 3)), core.r_squared, rescaled),
-    "trend_skill": Contract(normal(12, 12), core.trend_skill, lambda a, b, x, y: (a * x, a * y)),
+    "fit_line": Contract(
+        normal((12, 3), 12),
+        lambda y, x: attrgetter("slope", "error")(core.fit_line(y, x)),
+        "y+ x+ -> y/x",
+    ),
+    "r_squared": Contract(normal((12, 3), (12, 3)), core.r_squared, "y+ y+ -> 1"),
+    "trend_skill": Contract(normal(12, 12), core.trend_skill, "y y -> 1"),
 }
 ON_THE_HOST = "windows", "year_folds", "harmonics", "over_members"

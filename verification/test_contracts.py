@@ -33,7 +33,7 @@ def test_no_public_function_lacks_a_contract():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CONTRACTS)
 def test_invariant_jit_vmap_float32_and_gradient(name):
-    draw, call, same, gradient, single = CONTRACTS[name]
+    draw, call, _, same, gradient, single, _ = CONTRACTS[name]
     members = [draw(np.random.default_rng(seed)) for seed in range(2)]
     eager = [numbers(call(*members[0]))]
     traces = []
@@ -55,7 +55,8 @@ def test_invariant_jit_vmap_float32_and_gradient(name):
         on_equivalent_input = numbers(call(*same(scale, shift, *arguments)))
         assert_allclose(on_equivalent_input, numbers(call(*arguments)), 1e-6, 1e-7)
 
-    invariant()
+    if same:
+        invariant()
     batched = jax.jit(jax.vmap(call))(*map(np.stack, zip(*members, strict=True)))
     under_jit_and_vmap = [numbers(jax.tree.map(lambda x, at=at: x[at], batched)) for at in range(2)]
     assert_allclose(under_jit_and_vmap, eager, 1e-8, 1e-9)

@@ -76,3 +76,13 @@ def divide(numerator: Array, denominator: Array) -> Array:
 def inverse_root(squares: Array, usable: Array) -> Array:
     """1/√squares where `usable`, else zero with a zero gradient."""
     return jnp.where(usable, 1 / jnp.sqrt(jnp.where(usable, squares, 1)), 0)
+
+
+def root(squares: Array) -> Array:
+    """√squares, with a zero gradient at zero."""
+    return squares * inverse_root(squares, squares > 0)
+
+
+def unitless(values: Array) -> Array:
+    """`values` over the largest, so that their powers stay in range whatever their units."""
+    return divide(values, jax.lax.stop_gradient(jnp.abs(values).max()))

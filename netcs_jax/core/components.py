@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, inverse_root, shaped
-from netcs_jax.core.dependence.regression import least_pivot, whiten
-from netcs_jax.core.linear import leading_eigenpairs
+from netcs_jax.core.dependence.regression import least_pivot
+from netcs_jax.core.linear import inverse_factor, leading_eigenpairs
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 
@@ -157,6 +157,6 @@ def project(
     valid = jnp.all(present | ~rows, axis=0)
     padding = jnp.diag(jnp.all(modes == 0, axis=0).astype(float))
     modes = jnp.where(valid[:, None], modes, 0)
-    whitener, sound = whiten(modes.T @ modes + padding, jnp.array(modes.shape[1]))
+    whitener = inverse_factor(modes.T @ modes + padding)
     series = jnp.where(present, values, 0) @ modes @ whitener.T @ whitener
-    return jnp.where(rows & sound & jnp.all(jnp.diagonal(whitener) > 0), series, jnp.nan)
+    return jnp.where(rows, series, jnp.nan)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
-from netcs_jax.core.arrays import divide
+from netcs_jax.core.arrays import divide, inverse_root
 from netcs_jax.core.dependence.regression import least_pivot, whiten
 
 _LARGEST_BLOCK = 96
@@ -22,6 +22,9 @@ def inverse_factor(matrix: Array, leading: bool = False) -> Array:
 
     With `leading`, the rows before the first bad pivot are kept.
     """
+    # The elimination loses digits on pivots above 1, so it gets a unit diagonal in any units.
+    scale = inverse_root(jnp.diagonal(matrix), jnp.diagonal(matrix) > 0)
+    matrix = matrix * scale[:, None] * scale[None, :]
     size = len(matrix)
     count = -(-size // _LARGEST_BLOCK)
     width = -(-size // count)
@@ -43,8 +46,9 @@ def inverse_factor(matrix: Array, leading: bool = False) -> Array:
     else:
         padded = jnp.eye(count * width, dtype=matrix.dtype).at[:size, :size].set(matrix)
         inverse = jax.lax.fori_loop(0, count, eliminate, padded)[:size, :size]
-    pivots = jnp.diagonal(inverse) ** 2 * jnp.diagonal(matrix)
+    pivots = jnp.diagonal(inverse) ** 2
     bad = ~((pivots > 0) & (pivots < 1 / least_pivot(matrix.dtype)))
+    inverse *= scale[None, :]
     return jnp.where((jnp.cumsum(bad) > 0)[:, None] if leading else bad.any(), jnp.nan, inverse)
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped, unitless
 from netcs_jax.core.dependence.regression import whiten
 from netcs_jax.core.dependence.student import correlation_p_value
 from netcs_jax.core.loops import in_small_batches
@@ -68,8 +68,8 @@ def emergent_relation(
     gain = jnp.where(known[:, None], plain[:, None] - (curves[:-1, :, -1] - y[:, None]) ** 2, 0)
     count = known.sum(dtype=float)
     # A one-sample t-test is that of the uncentred correlation with a constant.
-    squares = count * jnp.sum(gain**2, axis=0)
-    r = gain.sum(axis=0) * inverse_root(squares, squares > 0)
+    squares = count * jnp.sum(unitless(gain) ** 2, axis=0)
+    r = unitless(gain).sum(axis=0) * inverse_root(squares, squares > 0)
     tail = correlation_p_value(r, jnp.maximum(count - 1, 1)) / 2
     p_value = nan_unless_ok(status, jnp.where(r > 0, tail, 1 - tail))
     return Relation(

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
 from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped, unitless
 from netcs_jax.core.components import pca
 from netcs_jax.core.linear import inverse_factor, with_penalty
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -37,6 +37,7 @@ class DirectEffect(Result):
         field = shaped("temperature", temperature, time=None, target=len(self.warming))
         present = jnp.isfinite(field) & jnp.isfinite(self.warming)[None, :]
         field, b = jnp.where(present, field, 0), jnp.where(present, self.warming[None, :], 0)
+        b = unitless(b)
         along = divide(jnp.sum(field * b, axis=1), jnp.sum(b * b, axis=1))
         return jnp.where(present, field - along[:, None] * b, jnp.nan)
 
@@ -136,13 +137,15 @@ def dea(
         status_if(~live.any(), Status.TOO_FEW_SAMPLES),
         status_if(jnp.isnan(beta).any(), Status.ILL_CONDITIONED),
     )
+    along, effects = unitless(b), unitless(maps)
+    lost = divide(jnp.sum((effects @ along) ** 2), (along @ along) * jnp.sum(effects**2))
     if left_out is not None:
         left_out = nan_unless_ok(status, jnp.where(present, left_out, jnp.nan))
     return DirectEffect(
         status=status,
         warming=nan_unless_ok(status, jnp.where(live, b, jnp.nan)),
         n_modes=count,
-        overlap=nan_unless_ok(status, divide(jnp.sum((maps @ b) ** 2), (b @ b) * jnp.sum(maps**2))),
+        overlap=nan_unless_ok(status, lost),
         left_out=left_out,
         patterns=modes.loadings * scale,
         coefficients=nan_unless_ok(status, jnp.where(live[None, :], maps, jnp.nan)),

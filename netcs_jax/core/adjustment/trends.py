@@ -6,7 +6,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from netcs_jax.core.adjustment.missing import centred
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import (
+    Scalar,
+    check_count,
+    compiled,
+    divide,
+    inverse_root,
+    root,
+    shaped,
+    unitless,
+)
 
 
 class Line(eqx.Module):
@@ -65,9 +74,9 @@ def fit_line(series: Real[ArrayLike, "time *space"], x: Real[ArrayLike, " time"]
     dx, dy = centred(x, used), centred(values, used)
     squares = jnp.sum(dx**2, axis=0)
     slope = divide(jnp.sum(dx * dy, axis=0), squares)
-    variance = divide(jnp.sum((dy - slope[None] * dx) ** 2, axis=0), (count - 2) * squares)
+    spread = root(divide(jnp.sum((dy - slope[None] * dx) ** 2, axis=0), count - 2))
     level = jnp.where(used, values, 0).sum(axis=0) - slope * jnp.where(used, x, 0).sum(axis=0)
-    parts = slope, divide(level, count), variance * inverse_root(variance, variance > 0)
+    parts = slope, divide(level, count), spread * inverse_root(squares, squares > 0)
     return Line(*(jnp.where(count >= 3, part, jnp.nan) for part in parts))
 
 
@@ -91,7 +100,7 @@ def trend_skill(estimate: Real[ArrayLike, " cell"], truth: Real[ArrayLike, " cel
     estimate = shaped("estimate", estimate, cell=None)
     truth = shaped("truth", truth, cell=len(estimate))
     used = jnp.isfinite(estimate) & jnp.isfinite(truth)
-    a, b = centred(estimate, used), centred(truth, used)
+    a, b = unitless(centred(estimate, used)), unitless(centred(truth, used))
     right = jnp.sum(used & (jnp.sign(estimate) == jnp.sign(truth)), dtype=float)
     norms = (a @ a) * (b @ b)
     return TrendSkill(

@@ -60,7 +60,10 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
 
 
 def whiten(matrix: Array, count: Array) -> tuple[Array, Array]:
-    """The inverse Cholesky factor of the leading `count` columns, and whether it is sound."""
+    """The inverse Cholesky factor of the leading `count` columns, and whether it is sound.
+
+    Only for a diagonal of at most 1, as of correlations; `inverse_factor` takes any units.
+    """
     whitener = _inverse_cholesky(matrix, count)
     return whitener, jnp.all(jnp.diagonal(whitener) ** 2 < 1 / least_pivot(matrix.dtype))
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import compiled, divide, root, shaped, unitless
 from netcs_jax.core.distances.maps import painted_distance
 from netcs_jax.core.distances.transport import between_sorted, order_statistics
 from netcs_jax.core.loops import map_rows
@@ -84,7 +84,7 @@ def pairwise_rms(
     area: Real[ArrayLike, " cell"],
 ) -> Float[Array, "member other"]:
     """The area-weighted RMS difference over the cells that both have; NaN if they share none."""
-    area = shaped("area", area, cell=None)
+    area = unitless(shaped("area", area, cell=None))
     second = shaped("others", others, other=None, cell=len(area))
     first = shaped("maps", maps, member=None, cell=len(area))
 
@@ -98,5 +98,4 @@ def pairwise_rms(
     # A few of the others stay in cache while all maps pass by.
     sums = map_rows(squares, second, 2 * len(area)).T
     total = jnp.where(jnp.isfinite(first), area[None, :], 0) @ jnp.isfinite(second).astype(float).T
-    mean = divide(sums, total)
-    return jnp.where(total > 0, mean * inverse_root(mean, mean > 0), jnp.nan)
+    return jnp.where(total > 0, root(divide(sums, total)), jnp.nan)

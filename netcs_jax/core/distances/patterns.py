@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped, unitless
 
 
 @compiled()
@@ -25,7 +25,7 @@ def taylor_skill(
     )
     valid = jnp.isfinite(both).all(axis=0)
     weight = jnp.where(valid, weight, 0)
-    weight, both = divide(weight, weight.sum()), jnp.where(valid[None, :], both, 0)
+    weight, both = divide(weight, weight.sum()), unitless(jnp.where(valid[None, :], both, 0))
     mean = both @ weight
     both -= mean[:, None]
     variance = both**2 @ weight

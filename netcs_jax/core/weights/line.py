@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.stats import norm
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import Scalar, compiled, divide, root, shaped
 from netcs_jax.core.weights.forecasts import TAIL
 from netcs_jax.core.weights.performance import model_means
 from netcs_jax.core.weights.trials import Skill, gaps_between, groups_or_models, judged, outside
@@ -34,7 +34,7 @@ def linear_constraint(
     slope = divide(x @ y, x @ x)
     variance = divide(jnp.sum((y - slope * x) ** 2), count - 2)
     variance *= 1 + divide(jnp.ones(()), count) + divide(at**2, x @ x)
-    spread = variance * inverse_root(variance, variance > 0)
+    spread = root(variance)
     return jnp.where(count >= 3, level + slope * at, jnp.nan), jnp.where(
         count >= 3, spread, jnp.nan
     )

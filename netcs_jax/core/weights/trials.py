@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
-from netcs_jax.core.arrays import compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import compiled, divide, root, shaped
 from netcs_jax.core.weights.forecasts import crps_from_gaps, range_tests
 from netcs_jax.core.weights.performance import MIN_MODELS, model_means
 from netcs_jax.core.weights.quantile import median
@@ -171,7 +171,7 @@ def judged(
     variance = (count - 1) * jnp.var(skills, where=present)
     coverage = _shares(model, target) @ inside
     enough = jnp.all(allowed.sum(axis=1) >= MIN_MODELS) & (count >= 3) & ~jnp.isnan(coverage)
-    scores = skills[-1], variance * inverse_root(variance, variance > 0), coverage
+    scores = skills[-1], root(variance), coverage
     skill, error, coverage = (jnp.where(enough, score, jnp.nan) for score in scores)
     return Skill(skill, error, coverage, present.sum())
 
