@@ -14,10 +14,10 @@ from verification.faults import FAULTS
 ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "core": set(),
-    "data": {"errors"},
-    "execution": {"data", "errors"},
+    "data": {"errors", "writing"},
+    "execution": {"data", "errors", "writing"},
     "studies": {"core", "data", "errors", "execution", "synthetic"},
-    "report": set(),
+    "report": {"writing"},
 }
 
 

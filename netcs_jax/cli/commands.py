@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 
 from netcs_jax.cli.arguments import parser
@@ -16,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # once more at exit, takes a fifth of a short command.
         gc.set_threshold(25_000)
         atexit.register(gc.freeze)
+        warnings.formatwarning = lambda message, *_, **__: f"netcs: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
@@ -47,5 +49,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"netcs: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print("netcs: interrupted; no file is replaced or left unfinished", file=sys.stderr)
         return 130
     return 0

@@ -1,14 +1,16 @@
 """The demos: a real workflow on synthetic files, with the truth added to its result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.errors import InputError
 from netcs_jax.studies.development.adjustment import against_twin, true_means, true_trend
+from netcs_jax.writing import staged
 
 _ENSEMBLE_OPTIONS = {
     "models": "--models",
@@ -18,14 +20,25 @@ _ENSEMBLE_OPTIONS = {
 }
 
 
-def demo(*, workflow: str, folder: Path, progress: bool, **options: Any) -> xr.Dataset:
+def demo(
+    *, workflow: str, folder: Path, overwrite: bool, progress: bool, **options: Any
+) -> xr.Dataset:
     for name, flag in (
         _ENSEMBLE_OPTIONS if workflow == "adjust" else {"method": "--method"}
     ).items():
         if name in options:
             raise InputError(f"{flag} does not apply to the demo of {workflow}")
     run = {"constrain": _constrain, "evaluate": _evaluate, "adjust": _adjust}[workflow]
-    result, source, note = run(folder, progress, **options)
+
+    def saved(write: Callable[[Path], Any]) -> Any:
+        """What `write` returns, with its files in the demo's folder."""
+        with staged(folder, overwrite) as scratch:
+            files = write(scratch)
+        return jax.tree.map(
+            lambda x: folder / x.relative_to(scratch) if isinstance(x, Path) else x, files
+        )
+
+    result, source, note = run(saved, progress, **options)
     result.attrs["synthetic"] = f"The data is synthetic: {source}. It says nothing about the Earth."
     return result.assign_attrs(notes=f"{result.attrs['notes']}\n{note}".strip())
 
@@ -38,25 +51,25 @@ def _drawn(ensemble: Any) -> str:
 
 
 def _constrain(
-    folder: Path, progress: bool, models: int = 24, weighting: str = "netcs", **options: Any
+    saved: Callable, progress: bool, models: int = 24, weighting: str = "netcs", **options: Any
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.pseudo_ensemble(models, **options)
-    files = ensemble.write(folder)
+    files = saved(ensemble.write)
     result = ncs.constrain(*files, weighting=weighting, cache=False, progress=progress)
     result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
     note = (
         "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
-        f"netcs weigh {folder.parent / 'result.nc'} {files.targets} --weighting learned"
+        f"netcs weigh {files.targets.parents[1] / 'result.nc'} {files.targets} --weighting learned"
     ) * (weighting == "netcs")
     return result, _drawn(ensemble), note
 
 
 def _evaluate(
-    folder: Path, progress: bool, models: int = 18, weighting: str = "climwip", **options: Any
+    saved: Callable, progress: bool, models: int = 18, weighting: str = "climwip", **options: Any
 ) -> tuple[xr.Dataset, str, str]:
     ensemble = ncs.synthetic.family_ensemble(-(-models // 3), 3, **options)
     result = ncs.evaluate(
-        **ensemble.write(folder), weighting=weighting, cache=False, progress=progress
+        **saved(ensemble.write), weighting=weighting, cache=False, progress=progress
     )
     fidelity = ensemble.models["fidelity"]
     result["truth"] = (
@@ -72,10 +85,12 @@ def _evaluate(
 
 
 def _adjust(
-    folder: Path, progress: bool, method: Sequence[str] = ("ridge", "memory"), seed: int = 0
+    saved: Callable, progress: bool, method: Sequence[str] = ("ridge", "memory"), seed: int = 0
 ) -> tuple[xr.Dataset, str, str]:
     earlier, pair = (ncs.synthetic.nudged_pair(seed, run) for run in range(2))
-    train, files = earlier.forced.write(folder / "train"), pair.forced.write(folder / "run")
+    train, files = saved(
+        lambda x: (earlier.forced.write(x / "train"), pair.forced.write(x / "run"))
+    )
     result = ncs.adjust(*files, method=method, season="JJA", train=train, progress=progress)
     result["land"], result["true_dynamic_trend"] = pair.land, true_trend(pair.dynamic, result)
     area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"]))

@@ -1,60 +1,55 @@
 """The files that a command leaves in its folder."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import xarray as xr
 
 import netcs_jax as ncs
-from netcs_jax.data.results import replacing
+from netcs_jax.writing import as_outputs, require_free, staged
 
 RESULT, REPORT, TABLES = "result.nc", "report.html", "tables.xlsx"
 
 
-def require_free(out: Path, names: list[str], overwrite: bool) -> None:
-    """Learn now, and not after the work, that the output cannot be written."""
-    for path in (out / name for name in names):
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass --overwrite or choose another --out")
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    with TemporaryDirectory(dir=nearest):
+def publish(work: Callable[[], xr.Dataset], out: Path, overwrite: bool) -> None:
+    """Do the work, and write its result and report, which appear together."""
+    # Learn now, and not after the work, that they cannot be written.
+    require_free([out / RESULT, out / REPORT], overwrite)
+    with TemporaryDirectory(dir=next(x for x in (out, *out.absolute().parents) if x.exists())):
         pass
-
-
-def publish(result: xr.Dataset, out: Path, overwrite: bool) -> None:
-    """Both files appear together, so that a run killed while drawing can simply start again."""
-    with replacing(out / REPORT) as page:
-        ncs.save_result(result, stored := page.with_name(RESULT))
+    # They show the result that is replaced.
+    outdated = [out / REPORT, out / TABLES] if (out / RESULT).exists() else []
+    with as_outputs([out / RESULT, out / REPORT, *outdated]):
+        result, failure = work(), None
+    with staged(out, overwrite) as scratch:
+        ncs.save_result(result, scratch / RESULT)
         # A failure to draw must not cost the numbers, but Ctrl-C leaves nothing in the way.
-        failure = None
         try:
-            ncs.report.write_report(result, page)
+            ncs.report.write_report(result, scratch / REPORT)
         except Exception as error:
             failure = error
-        if (out / RESULT).exists() and not overwrite:
-            kept = stored.replace(out / f"result-{os.getpid()}.nc")
-            raise FileExistsError(f"{out / RESULT} appeared meanwhile; this result is in {kept}")
-        # They show the result that is replaced.
-        for name in (REPORT, *[TABLES] * (out / RESULT).exists()):
-            (out / name).unlink(missing_ok=True)
-        stored.replace(out / RESULT)
-        if failure:
-            raise failure
+        for name in (x for x in (RESULT, REPORT) if (out / x).exists() and not overwrite):
+            kept = (scratch / RESULT).replace(out / f"result-{os.getpid()}.nc")
+            raise FileExistsError(f"{out / name} appeared meanwhile; this result is in {kept}")
+        for path in outdated:
+            path.unlink(missing_ok=True)
+    if isinstance(failure, OSError):
+        raise OSError(f"{out / RESULT} is written, but not its report: {failure}")
+    if failure:
+        raise failure
     print(f"{ncs.report.summary(result)}\n\nWrote {out / RESULT} and {out / REPORT}")
 
 
 def redraw(result: Path, out: Path | None, tables: bool, overwrite: bool) -> None:
-    """The files beside a `result.nc` are its own, and are replaced without asking."""
+    """Write the report of a stored result, and its tables if asked."""
     path = result / RESULT if result.is_dir() else result
-    stored, out = ncs.open_result(path), out or path.parent
-    writers = {REPORT: ncs.report.write_report} | (
-        {TABLES: ncs.report.write_tables} if tables else {}
-    )
-    own = (out / RESULT).resolve() == path.resolve()
-    require_free(out, list(writers), overwrite or own)
-    for name, write in writers.items():
-        with replacing(out / name) as scratch:
-            write(stored, scratch)
-    print(ncs.report.summary(stored))
-    print(f"\nWrote {' and '.join(str(out / name) for name in writers)}")
+    writers = {REPORT: ncs.report.write_report, TABLES: ncs.report.write_tables}
+    out, names = out or path.parent, [REPORT, TABLES][: 1 + tables]
+    with as_outputs(out / name for name in names):
+        stored = ncs.open_result(path)
+    with staged(out, overwrite) as scratch:
+        for name in names:
+            writers[name](stored, scratch / name)
+    print(f"{ncs.report.summary(stored)}\n\nWrote {' and '.join(str(out / x) for x in names)}")

@@ -28,7 +28,6 @@ def run(
     **options: Any,
 ) -> None:
     """Run a workflow, write `result.nc` and `report.html` into `out`, and print the summary."""
-    output.require_free(out, [output.RESULT, output.REPORT], overwrite)
     resources.keep_compiled_code(cache)
     if command in ("constrain", "evaluate"):
         options["cache"] = cache
@@ -45,10 +44,9 @@ def run(
         # It loads every workflow and the synthetic worlds, which the others need not wait for.
         from netcs_jax.cli.demos import demo
 
-        workflows["demo"] = partial(demo, folder=out / "data")
+        workflows["demo"] = partial(demo, folder=out / "data", overwrite=overwrite)
     with resources.workers(workers, scheduler):
-        result = workflows[command](progress=not quiet, **options)
-    output.publish(result, out, overwrite)
+        output.publish(partial(workflows[command], progress=not quiet, **options), out, overwrite)
 
 
 def _shares(words: list[str]) -> list[str] | dict[str, float]:

@@ -2,9 +2,10 @@
 
 import glob
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import netCDF4
@@ -14,6 +15,7 @@ from xarray.backends import NetCDF4DataStore
 
 from netcs_jax.data.calendars import with_dates
 from netcs_jax.errors import InputError, naming
+from netcs_jax.writing import require_no_output
 
 NETCDF_SUFFIXES = {".nc", ".nc4", ".cdf", ".netcdf"}
 _UNFINISHED = ".gz", ".bz2", ".part", ".crdownload"
@@ -30,7 +32,10 @@ def is_zarr(path: Path) -> bool:
 
 
 def find_files(path: Path) -> list[Path]:
-    """The NetCDF files and Zarr stores at a path or glob; folders are searched in depth."""
+    """The NetCDF files and Zarr stores at a path or glob; folders are searched in depth.
+
+    What a command has left among other files is no input.
+    """
     matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     stores = {match for match in matches if match.is_dir() and is_zarr(match)}
     files = [
@@ -41,7 +46,15 @@ def find_files(path: Path) -> list[Path]:
     ]
     if not files:
         raise FileNotFoundError(f"No NetCDF file or Zarr store found at {path}")
-    return list(dict.fromkeys(files))
+    return list(dict.fromkeys([file for file in files if not _is_output(file)] or files))
+
+
+def _is_output(path: Path) -> bool:
+    with suppress(OSError):
+        if re.fullmatch(r"result(-\d+)?\.nc", path.name):
+            with closing(NetCDF4DataStore.open(path)) as store:
+                return "netcs_jax_version" in store.get_attrs()
+    return False
 
 
 def _search(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -67,6 +80,7 @@ def open_lazily(path: str | os.PathLike) -> tuple[xr.Dataset, Callable[[], None]
 
     Reading reopens a closed file, and `Dataset.close` works only once.
     """
+    require_no_output(path)
     stored = Path(path).is_dir()
     try:
         dataset, close = _open_zarr(Path(path)) if stored else _open_netcdf(path)

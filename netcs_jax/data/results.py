@@ -1,11 +1,8 @@
 """Results on disk."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import xarray as xr
@@ -13,6 +10,7 @@ from beartype import beartype
 
 from netcs_jax.data.files import load_netcdf
 from netcs_jax.errors import InputError
+from netcs_jax.writing import replacing, require_free
 
 FORMAT_VERSION = 1
 
@@ -24,21 +22,11 @@ def provenance(workflow: str, **settings: Any) -> dict[str, Any]:
     return {**made, "workflow": workflow, **known}
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-        yield Path(folder, path.name)
-        Path(folder, path.name).replace(path)
-
-
 @beartype
 def save_result(result: xr.Dataset, path: str | os.PathLike, *, overwrite: bool = False) -> None:
     """Write a result as NetCDF, all or nothing. An existing file is kept unless `overwrite`."""
-    if Path(path).exists() and not overwrite:
-        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
-    with replacing(Path(path)) as scratch:
+    require_free([Path(path)], overwrite)
+    with replacing(path) as scratch:
         write_netcdf(result, scratch)
 
 

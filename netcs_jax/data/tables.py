@@ -15,6 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from netcs_jax.errors import InputError, naming
+from netcs_jax.writing import require_no_output
 
 TableSource = str | os.PathLike | pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray | Mapping
 Rows = list[tuple[int, list[str]]]
@@ -73,6 +74,8 @@ def read_table(
     """
     is_file = isinstance(source, str | os.PathLike)
     origin = str(source) if is_file else "The table"
+    if is_file:
+        require_no_output(Path(source).expanduser())
     with naming(origin):
         readings = _file_readings(Path(source).expanduser()) if is_file else [_frame_rows(source)]
         found = (header for rows in readings for header in islice(_headers(rows, key), 1))

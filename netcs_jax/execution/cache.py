@@ -16,15 +16,17 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from netcs_jax.data.files import load_netcdf
-from netcs_jax.data.results import replacing, write_netcdf
+from netcs_jax.data.results import write_netcdf
 from netcs_jax.data.run import Run
 from netcs_jax.errors import InputError
 from netcs_jax.execution.folders import CacheOption, cache_folder
+from netcs_jax.writing import replacing
 
 Arrays = dict[str, Any]
 
 MAX_BYTES = 5 * 10**9
-_ENTRY = re.compile(r"[0-9a-f]{32}\.(npz|nc)")
+# Not ".nc", or a cache inside an archive would be searched for runs.
+_ENTRY = re.compile(r"[0-9a-f]{32}\.(npz|h5|nc)")
 
 
 def digest(*settings: Any) -> str:
@@ -88,10 +90,10 @@ class Cache:
         """The labelled outcome of work on these runs."""
         if (key := self.key(runs, settings)) and self.folder:
             with suppress(OSError, InputError):
-                return _used(path := self.folder / f"{key}.nc", load_netcdf(path).drop_encoding())
+                return _used(path := self.folder / f"{key}.h5", load_netcdf(path).drop_encoding())
         found = compute()
         if key and key == self.key(runs, settings):
-            self._write(f"{key}.nc", lambda path: write_netcdf(found, path, checksums=True))
+            self._write(f"{key}.h5", lambda path: write_netcdf(found, path, checksums=True))
         return found
 
     def _write(self, name: str | None, write: Callable[[Path], None]) -> None:
@@ -100,7 +102,7 @@ class Cache:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 with replacing(self.folder / name) as scratch:
                     write(scratch)
-            except (OSError, RuntimeError):
+            except OSError:
                 warnings.warn(
                     f"Nothing can be cached in {self.folder}, so a second run starts over. Name "
                     "another folder in NETCS_CACHE",

@@ -47,7 +47,7 @@ def elsewhere(n_jobs: int, n_values: int) -> Iterator[Pool | None]:
             yield pool, max(sum(client.nthreads().values()), 64)
     elif scheduler == "processes" and count > 1 and (asked or n_values > _WORTH_PROCESSES):
         context = multiprocessing.get_context("spawn")
-        with _stopping(ProcessPoolExecutor(count, context, _start_worker), wait=False) as pool:
+        with _stopping(_Processes(count, context, _start_worker), wait=False) as pool:
             yield pool, count
     else:
         yield None
@@ -69,6 +69,19 @@ def _stopping(pool: Executor, wait: bool) -> Iterator[Executor]:
         yield pool
     finally:
         pool.shutdown(wait=wait)
+
+
+class _Processes(ProcessPoolExecutor):
+    """Its workers inherit a block on Ctrl-C, which would hit them while they still import."""
+
+    def submit(self, *args: Any, **kwargs: Any) -> Any:
+        if sys.platform == "win32":
+            return super().submit(*args, **kwargs)
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return super().submit(*args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _start_worker() -> None:

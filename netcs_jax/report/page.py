@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from netcs_jax.report import (
 )
 from netcs_jax.report.spelling import figures, season_name
 from netcs_jax.report.views import by_target
+from netcs_jax.writing import replacing
 
 _SHOWN_ABOVE = "notes", "distance_notes", "synthetic"
 _TITLES = {
@@ -69,7 +69,8 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
             name: x for name, x in views.settings(result).items() if name not in _SHOWN_ABOVE
         },
     )
-    Path(path).write_text(page, encoding="utf-8")
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
 
 
 def _embedded(figure: Figure) -> str:

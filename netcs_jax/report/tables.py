@@ -9,6 +9,7 @@ import xarray as xr
 
 from netcs_jax.report.spelling import diagnostic_name
 from netcs_jax.report.views import is_scores, model_distances, settings
+from netcs_jax.writing import replacing
 
 _SHEETS = {
     "estimates": ("target", "weighting", "statistic"),
@@ -39,7 +40,7 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
             table = result[held] if result[held].dims else result[held].expand_dims(row=[1])
             sheets[title] = table.to_dataframe().reset_index()
     sheets["settings"] = pd.DataFrame(settings(result).items(), columns=["setting", "value"])
-    with pd.ExcelWriter(path, engine="openpyxl") as workbook:
+    with replacing(path) as scratch, pd.ExcelWriter(scratch, engine="openpyxl") as workbook:
         for title, table in sheets.items():
             table.to_excel(workbook, sheet_name=title, index=False)
             for row in workbook.sheets[title].iter_rows():
