@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from timing import DATA, ERSST, NETCS, READ, header, process, row
 
 import netcs_jax as ncs
-from netcs_jax.data.grid import unit_vectors
+from netcs_jax.data.grids.grid import unit_vectors
 
 N_MODELS = 10
 ENCODINGS = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from netcs_jax.data.grid import Grid
+from netcs_jax.data.grids.grid import Grid
 from netcs_jax.synthetic.processes import Seed, VarProcess, stable_var
 
 # Ellipses as (latitude, longitude, half height, half width) in degrees. One basin lies across

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from netcs_jax.data.grid import Grid
+from netcs_jax.data.grids.grid import Grid
 from netcs_jax.synthetic.processes import Seed, VarProcess
 
 BLOCK_DAYS = 3

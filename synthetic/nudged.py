@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.signal import lfilter
 
-from netcs_jax.data.grid import Grid
+from netcs_jax.data.grids.grid import Grid
 
 _YEAR = 365
 _SOUTH, _NORTH = 15.0, 75.0

@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from netcs_jax.cli.commands import main
-from netcs_jax.data import run
-from netcs_jax.data.ensemble import open_run
-from netcs_jax.data.grid import Grid
-from netcs_jax.data.regridding import values_on
-from netcs_jax.data.timeline import Timeline, season_months
-from netcs_jax.studies import streaming
+from netcs_jax.data.archive import run
+from netcs_jax.data.archive.ensemble import open_run
+from netcs_jax.data.grids.grid import Grid
+from netcs_jax.data.grids.regridding import values_on
+from netcs_jax.data.time.timeline import Timeline, season_months
+from netcs_jax.workflows.evaluation import streaming
 
 evaluate = partial(ncs.evaluate, components=10, rotated=10, tau_max=4)
 

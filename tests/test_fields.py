@@ -5,14 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import netcs_jax as ncs
-from netcs_jax.data.grid import Grid
-from netcs_jax.data.regridding import values_on
-from netcs_jax.studies.reduction import reduce_to_signals
+from netcs_jax.data.grids.grid import Grid
+from netcs_jax.data.grids.regridding import values_on
+from netcs_jax.workflows.netcs.reduction import reduce_to_signals
 from tests import forms
 
 KINDS = forms.GRIDS, forms.VALUES, forms.TIMES, forms.AXES, forms.CONTAINERS

@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "core": set(),
     "data": {"errors", "writing"},
     "execution": {"data", "errors", "writing"},
-    "studies": {"core", "data", "errors", "execution", "synthetic"},
+    "workflows": {"core", "data", "errors", "execution", "synthetic"},
     "report": {"writing"},
 }
 

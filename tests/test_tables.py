@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import netcs_jax as ncs
-from netcs_jax.data.distances import read_distances
-from netcs_jax.data.targets import read_targets
+from netcs_jax.data.tables.distances import read_distances
+from netcs_jax.workflows.constraints.targets import read_targets
 
 CLEAN = "model,ECS,TCR\nA-1,2.5,1.5\nB-2,3.25,\nC-3,4.0,2.0\nD-4,5.0,2.5\n"
 VALUES = [[2.5, 1.5], [3.25, np.nan], [4, 2], [5, 2.5]]

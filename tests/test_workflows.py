@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import wasserstein_distance
 
 import netcs_jax as ncs
-from netcs_jax.data import run
+from netcs_jax.data.archive import run
 
 
 @pytest.fixture(scope="module")

@@ -33,25 +33,25 @@ FAULTS = {
         "against_tigramite",
     ),
     "source and target swapped": Fault(
-        "core/dependence/discovery.py",
+        "core/causal/pcmci.py",
         "untested).transpose(1, 2, 0)",
         "untested).transpose(2, 1, 0)",
         "against_tigramite",
     ),
     "degrees of freedom of MCI": Fault(
-        "core/dependence/discovery.py",
+        "core/causal/pcmci.py",
         "df = samples - 2 -",
         "df = samples - 1 -",
         "against_tigramite",
     ),
     "degrees of freedom of the parent search": Fault(
-        "core/dependence/selection.py",
+        "core/causal/selection.py",
         "df = samples - 2 - jnp.arange",
         "df = samples - 2 - 0 * jnp.arange",
         "against_tigramite",
     ),
     "AIC with half its penalty": Fault(
-        "core/dependence/selection.py", "+ 2 * count.astype", "+ count.astype", "against_tigramite"
+        "core/causal/selection.py", "+ 2 * count.astype", "+ count.astype", "against_tigramite"
     ),
     "lags across the join of runs": Fault(
         "core/series/lagged.py",
@@ -60,13 +60,13 @@ FAULTS = {
         "against_tigramite",
     ),
     "FDR without its step-up": Fault(
-        "core/dependence/multiple_tests.py",
+        "core/causal/multiple_tests.py",
         "jax.lax.cummin(scaled, reverse=True)",
         "scaled",
         "against_tigramite",
     ),
     "ACE and ACS swapped": Fault(
-        "core/effects.py",
+        "core/causal/effects.py",
         "peak.sum(axis=1) / others",
         "peak.sum(axis=0) / others",
         "against_tigramite",
@@ -87,10 +87,10 @@ FAULTS = {
         "evaluation",
     ),
     "area weight dropped from RMS distances": Fault(
-        "data/features.py", "area * np.cos(", "area + 0 * np.cos(", "skill"
+        "data/archive/members.py", "area * np.cos(", "area + 0 * np.cos(", "skill"
     ),
     "area weight dropped from modes": Fault(
-        "studies/streaming.py",
+        "workflows/evaluation/streaming.py",
         "np.sqrt(np.maximum(grid.area, 0))",
         "np.ones(grid.size)",
         "evaluation",
@@ -111,7 +111,7 @@ FAULTS = {
         "core/series/bartlett.py", "steps + 1, 2.0,", "steps + 1, 1.0,", "regions"
     ),
     "trend left in the anomalies": Fault(
-        "studies/reduction.py", "(raw, detrend=True)", "(raw, detrend=False)", "constraint"
+        "workflows/netcs/reduction.py", "(raw, detrend=True)", "(raw, detrend=False)", "constraint"
     ),
     "regions of WWD weighed equally": Fault(
         "core/distances/transport.py",
@@ -120,28 +120,28 @@ FAULTS = {
         "distances_and_weights",
     ),
     "distance not squared in weights": Fault(
-        "core/weights/performance.py", "/ sigma) ** 2)", "/ sigma) ** 1)", "distances_and_weights"
+        "core/constraints/netcs.py", "/ sigma) ** 2)", "/ sigma) ** 1)", "distances_and_weights"
     ),
     "left-out model kept in the calibration": Fault(
-        "core/weights/performance.py",
+        "core/constraints/netcs.py",
         "included & (models != left_out)",
         "included",
         "distances_and_weights",
     ),
     "quantiles without the midpoint rule": Fault(
-        "core/weights/quantile.py",
+        "core/constraints/quantile.py",
         ".astype(float) + 0.5)",
         ".astype(float) + 1)",
         "distances_and_weights",
     ),
     "a model depends on itself": Fault(
-        "core/weights/climwip.py",
+        "core/constraints/climwip.py",
         "others = ~jnp.eye(len(included), dtype=bool)",
         "others = jnp.ones((len(included),) * 2, bool)",
         "skill",
     ),
     "CRPS without its half": Fault(
-        "core/weights/forecasts.py", "weights @ between / 2", "weights @ between", "skill"
+        "core/constraints/forecasts.py", "weights @ between / 2", "weights @ between", "skill"
     ),
     "F1 blind to signs": Fault(
         "core/distances/graphs.py",
@@ -150,7 +150,7 @@ FAULTS = {
         "evaluation",
     ),
     "varimax with the wrong power": Fault(
-        "core/components.py", "(basis @ rotation) ** 3", "(basis @ rotation) ** 5", "evaluation"
+        "core/modes.py", "(basis @ rotation) ** 3", "(basis @ rotation) ** 5", "evaluation"
     ),
     "years leak across folds": Fault(
         "core/adjustment/folds.py",
@@ -165,16 +165,16 @@ FAULTS = {
         "adjustment_core",
     ),
     "analogues from the own year": Fault(
-        "core/adjustment/constructed.py", "usable &= years", "usable = years", "adjustment_core"
+        "core/adjustment/analogues.py", "usable &= years", "usable = years", "adjustment_core"
     ),
     "December in the wrong winter": Fault(
-        "studies/adjustment/seasons.py", " + (months % 12 > self.months[-1])", "", "adjustment"
+        "workflows/adjustment/seasons.py", " + (months % 12 > self.months[-1])", "", "adjustment"
     ),
     "streamfunction with the wrong sign": Fault(
-        "core/adjustment/winds.py", "= -radius / 2", "= radius / 2", "adjustment_core"
+        "core/adjustment/streamfunction.py", "= -radius / 2", "= radius / 2", "adjustment_core"
     ),
     "corners of a face swapped": Fault(
-        "data/location.py", "s * t, (1 - s) * t]", "(1 - s) * t, s * t]", "regridding"
+        "data/grids/location.py", "s * t, (1 - s) * t]", "(1 - s) * t, s * t]", "regridding"
     ),
 }
 

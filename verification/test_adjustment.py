@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import netcs_jax as ncs
-from netcs_jax.studies.development.adjustment import true_trend
 from netcs_jax.synthetic import Complications, nudged_pair
+from netcs_jax.workflows.scoring.adjustment import true_trend
 from verification.claims import assert_allclose, assert_that
 
 SMALL = {"years": (1994, 2023), "resolution": 10}

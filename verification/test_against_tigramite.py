@@ -6,8 +6,7 @@ import jax
 import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 from scipy import stats
 from tigramite.data_processing import DataFrame
 from tigramite.independence_tests.parcorr import ParCorr

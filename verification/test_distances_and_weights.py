@@ -6,8 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import signal, special, stats
 from sklearn.metrics import normalized_mutual_info_score
@@ -15,7 +14,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import netcs_jax as ncs
 from netcs_jax import core
 from netcs_jax.cli.commands import main
-from netcs_jax.core.dependence.student import correlation_p_value, critical_correlation
+from netcs_jax.core.causal.student import correlation_p_value, critical_correlation
 from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.strategies import seeds
 

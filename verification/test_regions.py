@@ -6,8 +6,7 @@ import jax
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import ndimage, sparse, stats
 
 import netcs_jax as ncs

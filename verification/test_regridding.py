@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import netcs_jax as ncs
-from netcs_jax.data.grid import Grid, unit_vectors
-from netcs_jax.data.mesh import Mesh
-from netcs_jax.data.regridding import values_on
+from netcs_jax.data.grids.grid import Grid, unit_vectors
+from netcs_jax.data.grids.mesh import Mesh
+from netcs_jax.data.grids.regridding import values_on
 from verification.claims import assert_that
 
 

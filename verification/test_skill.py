@@ -5,13 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
 import netcs_jax as ncs
 from netcs_jax import core
-from netcs_jax.core.weights.forecasts import range_tests
+from netcs_jax.core.constraints.forecasts import range_tests
 from netcs_jax.synthetic import distance_ensemble
 from verification.claims import assert_allclose, assert_that
 from verification.strategies import seeds

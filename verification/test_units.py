@@ -5,8 +5,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 import netcs_jax as ncs
 from verification.claims import assert_allclose

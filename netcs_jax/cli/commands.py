@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imported only now, so that help and usage errors need not wait for JAX.
     try:
         if command == "inspect":
-            from netcs_jax.data.inventory import inspect
+            from netcs_jax.data.archive.inventory import inspect
 
             print(found := inspect(progress=not options.pop("quiet", False), **options))
             return int(bool(found.problems))

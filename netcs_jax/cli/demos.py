@@ -9,7 +9,7 @@ import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.errors import InputError
-from netcs_jax.studies.development.adjustment import against_twin, true_means, true_trend
+from netcs_jax.workflows.scoring.adjustment import against_twin, true_means, true_trend
 from netcs_jax.writing import staged
 
 _ENSEMBLE_OPTIONS = {

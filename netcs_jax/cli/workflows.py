@@ -10,10 +10,10 @@ from tqdm.auto import tqdm
 
 import netcs_jax as ncs
 from netcs_jax.cli import output, resources
-from netcs_jax.data.selection import Query, Selector, spelled
+from netcs_jax.data.archive.selection import Query, Selector, spelled
 from netcs_jax.errors import InputError
 from netcs_jax.execution.folders import CacheOption
-from netcs_jax.studies.preparation import coarsened
+from netcs_jax.workflows.fields import coarsened
 
 
 def run(

@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.files import load_netcdf
+from netcs_jax.data.archive.files import load_netcdf
 from netcs_jax.errors import InputError
 from netcs_jax.writing import replacing, require_free
 

@@ -15,9 +15,9 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from netcs_jax.data.files import load_netcdf
+from netcs_jax.data.archive.files import load_netcdf
+from netcs_jax.data.archive.run import Run
 from netcs_jax.data.results import write_netcdf
-from netcs_jax.data.run import Run
 from netcs_jax.errors import InputError
 from netcs_jax.execution.folders import CacheOption, cache_folder
 from netcs_jax.writing import replacing
@@ -44,7 +44,7 @@ def _ordered(value: Any) -> Any:
 CODE = digest(
     [
         path.read_bytes()
-        for layer in ("core", "data", "studies", "synthetic")
+        for layer in ("core", "data", "workflows", "synthetic")
         for path in sorted(Path(__file__).parent.with_name(layer).rglob("*.py"))
     ]
 )

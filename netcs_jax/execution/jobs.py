@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 from tqdm.auto import tqdm
 
-from netcs_jax.data.run import Run
+from netcs_jax.data.archive.run import Run
 from netcs_jax.errors import InputError, Problems, naming
 from netcs_jax.execution import pools
 from netcs_jax.execution.cache import CODE, Arrays, Cache

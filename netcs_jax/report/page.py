@@ -10,20 +10,10 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from netcs_jax.report import (
-    charts,
-    fingerprints,
-    maps,
-    modes,
-    scores,
-    tables,
-    text,
-    trend_text,
-    trends,
-    trust,
-    trust_text,
-    views,
-)
+from netcs_jax.report import netcs as maps, scoring as scores, tables, text, views
+from netcs_jax.report.adjustment import charts as trends, text as trend_text
+from netcs_jax.report.constraints import charts, text as trust_text, trust
+from netcs_jax.report.evaluation import charts as fingerprints, modes
 from netcs_jax.report.spelling import figures, season_name
 from netcs_jax.report.views import by_target
 from netcs_jax.writing import replacing

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report import trend_text, trust_text
+from netcs_jax.report.adjustment import text as trend_text
+from netcs_jax.report.constraints import text as trust_text
 from netcs_jax.report.spelling import aligned, figures, season_name
 from netcs_jax.report.views import by_target, is_scores, model_distances
 

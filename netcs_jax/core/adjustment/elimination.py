@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from netcs_jax.core.linear import inverse_factor
+from netcs_jax.core.linalg.solve import inverse_factor
 
 Size = tuple[int, int]
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from netcs_jax.core.arrays import compiled, divide, shaped
-from netcs_jax.core.effects import CausalEffects
+from netcs_jax.core.causal.effects import CausalEffects
 from netcs_jax.core.regions.dmaps import Regions
 from netcs_jax.core.status import first_failure, nan_unless_ok
 

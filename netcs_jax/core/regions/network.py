@@ -6,7 +6,7 @@ from jax.scipy.special import erfc
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from netcs_jax.core.arrays import Scalar, check_count, compiled, shaped
-from netcs_jax.core.dependence.multiple_tests import benjamini_hochberg
+from netcs_jax.core.causal.multiple_tests import benjamini_hochberg
 from netcs_jax.core.series.bartlett import bartlett_spectrum
 from netcs_jax.core.series.scaling import unit_series
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if

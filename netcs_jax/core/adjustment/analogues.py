@@ -1,0 +1,120 @@
+"""Constructed circulation analogues (Deser et al. 2016; Pfleiderer et al., eq. 3)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
+
+from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
+from netcs_jax.core.arrays import check_count, compiled, shaped
+from netcs_jax.core.linalg.cholesky import least_pivot
+from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
+
+_PAPER_YEARS, _PAPER_NEAREST, _PAPER_DRAWN = 164, 80, 50
+LEAST_LIBRARY = 4
+
+
+class Analogues(Result):
+    """NaN at a step whose circulation is missing, and for a target with too short a library."""
+
+    dynamic: Float[Array, "*batch time target"]
+    """The mean over the draws."""
+    spread: Float[Array, "*batch time target"]
+    """The standard deviation over the draws."""
+
+
+@compiled("n_nearest", "n_drawn", "n_draws", "degree")
+def analogues(
+    key: PRNGKeyArray,
+    circulation: Real[ArrayLike, "time cell"],
+    library_circulation: Real[ArrayLike, "year cell"],
+    library_temperature: Real[ArrayLike, "year target"],
+    *,
+    allowed: Bool[ArrayLike, "time year"],
+    library_time: Real[ArrayLike, " year"] | None = None,
+    n_nearest: int = _PAPER_NEAREST,
+    n_drawn: int = _PAPER_DRAWN,
+    n_draws: int = 100,
+    degree: int = 2,
+) -> Analogues:
+    """Rebuild each circulation anomaly from a library of the same calendar month.
+
+    Of the `n_nearest` library fields, `n_drawn` are drawn and fitted to the field by least squares
+    with no intercept, and the coefficients applied to the library's detrended temperatures. Both
+    counts shrink in proportion where a library has fewer than 164 usable years, and no more are
+    drawn than half the number of cells. Weigh the fields by √cos(latitude) first.
+
+    Args:
+        allowed: which library years each step may use; `~jnp.eye(n, dtype=bool)` when a run is its
+            own library. The others enter neither the analogues nor the detrending.
+        library_time: what the temperatures are detrended against, by a polynomial of `degree`.
+
+    Static: `n_nearest`, `n_drawn`, `n_draws`, `degree`.
+    """
+    field = shaped("circulation", circulation, time=None, cell=None)
+    library = shaped("library_circulation", library_circulation, year=None, cell=field.shape[1])
+    size = len(library)
+    warmth = shaped("library_temperature", library_temperature, year=size, target=None)
+    permitted = shaped("allowed", allowed, bool, time=len(field), year=size)
+    time = jnp.arange(size) if library_time is None else library_time
+    time = centred(shaped("library_time", time, year=size), jnp.ones(size, bool))
+    check_count("n_drawn", n_drawn, 1)
+    check_count("n_nearest", n_nearest, n_drawn)
+    check_count("n_draws", n_draws, 1)
+    check_count("degree", degree, 0)
+
+    steps, cells = complete(jnp.vstack([field, library]))
+    known, stocked = steps[: len(field)], steps[len(field) :]
+    field = jnp.where(known[:, None] & cells[None, :], field, 0)
+    library = jnp.where(stocked[:, None] & cells[None, :], library, 0)
+    gram, cross = library @ library.T, field @ library.T
+    time *= inverse_spread(time, stocked)
+    basis = jnp.stack([time**power for power in range(degree + 1)], axis=1)
+
+    def share(count: int, years: Array | int) -> Array:
+        scaled = (count * jnp.minimum(years, _PAPER_YEARS) + _PAPER_YEARS // 2) // _PAPER_YEARS
+        return jnp.clip(scaled, 1, years)
+
+    with jax.ensure_compile_time_eval():
+        pool, most = int(share(n_nearest, size)), int(share(n_drawn, size))
+
+    def rebuild(years: Array, values: Array) -> tuple[Array, Array]:
+        def of_step(step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            key, products, usable = step
+            usable &= years
+            count = usable.sum()
+            distance = jnp.where(usable, jnp.diagonal(gram) - 2 * products, jnp.inf)
+            nearest = jnp.argsort(jax.lax.stop_gradient(distance))[:pool]
+            drawn = jnp.minimum(share(n_drawn, count), jnp.maximum(cells.sum() // 2, 1))
+            active = jnp.arange(most) < drawn
+
+            def draw(key: Array) -> Array:
+                luck = jax.random.uniform(key, (pool,), jnp.float32)
+                luck = jnp.where(jnp.arange(pool) < share(n_nearest, count), luck, -1)
+                picks = jax.lax.top_k(luck, most)[1]
+                chosen = nearest[picks]
+                system = jnp.where(
+                    jnp.outer(active, active), gram[chosen[:, None], chosen[None]], 0
+                )
+                # The least ridge that the dtype bears stands in for the pseudoinverse's cut-off.
+                guard = 4 * least_pivot(gram.dtype) * jnp.diagonal(system)
+                beta = solve_positive(
+                    with_penalty(system, guard), jnp.where(active, products[chosen], 0)
+                )
+                return jnp.zeros(pool).at[picks].set(beta)
+
+            weights = jax.vmap(draw)(jax.random.split(key, n_draws))
+            used = jnp.where(usable[:, None], basis, 0)
+            curve = solve_positive(with_penalty(used.T @ used, jnp.zeros(())), used.T)
+            detrended = values[nearest] - basis[nearest] @ (curve @ values)
+            draws = jnp.where(count >= max(LEAST_LIBRARY, degree + 2), weights @ detrended, jnp.nan)
+            return draws.mean(axis=0), draws.std(axis=0)
+
+        return jax.lax.map(of_step, (jax.random.split(key, len(field)), cross, permitted))
+
+    present = jnp.isfinite(warmth) & stocked[:, None]
+    outputs = by_gaps(rebuild, warmth, present)
+    valid = known[:, None] & present.any(axis=0, keepdims=True)
+    dynamic, spread = (jnp.where(valid, output, jnp.nan) for output in outputs)
+    status = status_if(jnp.isnan(dynamic).all() | ~cells.any(), Status.TOO_FEW_SAMPLES)
+    return Analogues(status, nan_unless_ok(status, dynamic), nan_unless_ok(status, spread))

@@ -1,0 +1,157 @@
+"""Direct effect analysis (Pfleiderer et al., eq. 4)."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, Real
+
+from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
+from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
+from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped, unitless
+from netcs_jax.core.linalg.solve import inverse_factor, with_penalty
+from netcs_jax.core.modes import pca
+from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
+
+_FREE = 2
+
+
+class DirectEffect(Result):
+    """A fitted model. A target without data has NaN."""
+
+    warming: Float[Array, "*batch target"]
+    """b, the coefficient of GMST."""
+    n_modes: Int[Array, "*batch"]
+    """J, the number of EOFs in the fit."""
+    overlap: Float[Array, "*batch"]
+    """The share of the variance that circulation explains which lies along b, and so is lost."""
+    left_out: Float[Array, "*batch time target"] | None
+    """The regression's prediction by a fit and a J that never saw the fold's temperature."""
+    patterns: Float[Array, "*batch cell mode"]
+    coefficients: Float[Array, "*batch mode target"]
+    """`circulation @ patterns @ coefficients` is the regression's circulation term."""
+
+    @eqx.filter_jit
+    def dynamic(self, temperature: Real[ArrayLike, "time target"]) -> Float[Array, "time target"]:
+        """Y − (Yb)bᵀ/bᵀb, over the targets present at each step."""
+        field = shaped("temperature", temperature, time=None, target=len(self.warming))
+        present = jnp.isfinite(field) & jnp.isfinite(self.warming)[None, :]
+        field, b = jnp.where(present, field, 0), jnp.where(present, self.warming[None, :], 0)
+        b = unitless(b)
+        along = divide(jnp.sum(field * b, axis=1), jnp.sum(b * b, axis=1))
+        return jnp.where(present, field - along[:, None] * b, jnp.nan)
+
+
+@compiled("n_modes")
+def dea(
+    circulation: Real[ArrayLike, "time cell"],
+    temperature: Real[ArrayLike, "time target"],
+    gmst: Real[ArrayLike, " time"],
+    *,
+    n_modes: int = 200,
+    folds: Folds | None = None,
+    penalty: Scalar = 0.0,
+) -> DirectEffect:
+    """Regress temperature on an intercept, GMST and the circulation's leading EOFs.
+
+    Weigh the circulation by √cos(latitude) first; its gaps are treated as in `pca`. Differentiable
+    in the data and the penalty.
+
+    Args:
+        n_modes: J or, with `folds`, its upper bound. Cut to the field's size. Static.
+        folds: choose the J with the highest mean R² of the targets on them, and give `left_out`.
+        penalty: a ridge penalty on the standardised EOF series. The paper has none.
+    """
+    field = shaped("circulation", circulation, time=None, cell=None)
+    targets = shaped("temperature", temperature, time=len(field), target=None)
+    gmst, penalty = shaped("gmst", gmst, time=len(field)), shaped("penalty", penalty)
+    check_count("n_modes", n_modes, 1)
+    modes = pca(field, min(n_modes, *field.shape))
+    steps, cells = complete(field)
+    steps &= jnp.isfinite(gmst)
+    series = centred(
+        jnp.where(steps[:, None] & cells[None], field, 0) @ modes.loadings, steps[:, None]
+    )
+    scale = inverse_spread(series, steps)[None, :]
+    x = jnp.column_stack([jnp.ones_like(gmst), centred(gmst, steps), series * scale])
+    present = jnp.isfinite(targets) & steps[:, None]
+    live, columns = present.any(axis=0), jnp.arange(x.shape[1])
+    penalties = jnp.where(columns < _FREE, 0, penalty)
+
+    def orthogonal(gram: Array, moment: Array) -> tuple[Array, Array]:
+        # The factor is triangular, so its leading rows answer every smaller J too.
+        inverse = inverse_factor(with_penalty(gram, penalties), leading=True)
+        return inverse, jnp.nan_to_num(inverse) @ moment
+
+    def coefficients(gram: Array, moment: Array, count: Array) -> Array:
+        inverse, projection = orthogonal(gram, moment)
+        return jnp.where((columns < count + _FREE)[:, None], inverse, 0).T @ projection
+
+    count, counts = modes.count, jnp.zeros(0, int)
+    if folds is not None:
+        pairs, singles = left_out_sets(folds.count)
+
+        def errors(rows: Array, y: Array) -> Array:
+            """[fit, first or second fold, J, 1]: −R² summed over targets, up to a constant."""
+            grams, moments = _fold_sums(folds, jnp.where(rows[:, None], x, 0), y)
+            squares = jnp.sum(folds.split(y) ** 2, axis=1)
+
+            def of_fit(step: tuple[Array, Array]) -> Array:
+                index, kept = step
+                inverse, c = orthogonal(*(jnp.tensordot(kept, s, 1) for s in (grams, moments)))
+                # Not even the variances of an inner fit's R² may see the folds that it leaves out.
+                seen = jnp.where(index < folds.count, kept, 1)
+                spread = seen @ squares - divide((seen @ moments[:, 0]) ** 2, seen @ grams[:, 0, 0])
+                scale = divide(jnp.ones(()), jnp.maximum(spread, 0))[None, :]
+
+                def on(fold: Array) -> Array:
+                    cross = inverse @ grams[fold] @ inverse.T
+                    weights = 2 * jnp.tril(cross, -1) + jnp.diag(jnp.diagonal(cross))
+                    gains = c * (weights @ c - 2 * inverse @ moments[fold]) * scale
+                    return jnp.cumsum(gains.sum(axis=1, keepdims=True), axis=0)[_FREE:]
+
+                return jnp.stack([on((index + ahead) % folds.count) for ahead in (0, 1)])
+
+            kept = (~np.vstack([pairs, singles])).astype(float)
+            return jax.lax.map(of_fit, (jnp.arange(len(kept)), kept))
+
+        table = jax.lax.stop_gradient(by_gaps(errors, targets, present, summed=True))[..., 0]
+        inner = inner_errors(table[: folds.count, 0], table[: folds.count, 1])
+        count = jnp.minimum(1 + least(table[folds.count :, 0].sum(axis=0), 0), modes.count)
+        counts = 1 + least(inner, 1)
+
+    def fit(rows: Array, y: Array) -> tuple[Array, Array | None]:
+        used = jnp.where(rows[:, None], x, 0)
+        if folds is None:
+            return coefficients(used.T @ used, used.T @ y, count), None
+        grams, moments = _fold_sums(folds, used, y)
+        gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+        betas = jax.vmap(coefficients)(gram[None] - grams, moment[None] - moments, counts)
+        return coefficients(gram, moment, count), folds.join(folds.split(used) @ betas)
+
+    beta, left_out = by_gaps(fit, targets, present)
+    b, maps = beta[1], beta[_FREE:]
+    status = first_failure(
+        modes.status,
+        status_if(~(penalty >= 0), Status.FAILED_INPUT),
+        status_if(~live.any(), Status.TOO_FEW_SAMPLES),
+        status_if(jnp.isnan(beta).any(), Status.ILL_CONDITIONED),
+    )
+    along, effects = unitless(b), unitless(maps)
+    lost = divide(jnp.sum((effects @ along) ** 2), (along @ along) * jnp.sum(effects**2))
+    if left_out is not None:
+        left_out = nan_unless_ok(status, jnp.where(present, left_out, jnp.nan))
+    return DirectEffect(
+        status=status,
+        warming=nan_unless_ok(status, jnp.where(live, b, jnp.nan)),
+        n_modes=count,
+        overlap=nan_unless_ok(status, lost),
+        left_out=left_out,
+        patterns=modes.loadings * scale,
+        coefficients=nan_unless_ok(status, jnp.where(live[None, :], maps, jnp.nan)),
+    )
+
+
+def _fold_sums(folds: Folds, x: Array, y: Array) -> tuple[Array, Array]:
+    across = folds.split(x).swapaxes(1, 2)
+    return across @ across.swapaxes(1, 2), across @ folds.split(y)

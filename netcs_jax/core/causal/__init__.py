@@ -1,0 +1,1 @@
+"""Causal discovery by partial correlation, and effects along a graph."""

@@ -1,0 +1,1 @@
+"""From the models' distances and targets to a forecast, and its test."""

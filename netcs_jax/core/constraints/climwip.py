@@ -1,0 +1,126 @@
+"""ClimWIP: weights for performance and independence (Knutti et al. 2017; Brunner et al. 2020)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from netcs_jax.core.arrays import Scalar, compiled, divide, shaped
+from netcs_jax.core.constraints.netcs import floored, model_means, performance_weights
+from netcs_jax.core.constraints.quantile import median
+from netcs_jax.core.constraints.trials import Trials
+
+_SIGMAS = np.arange(10, 201) / 100
+_REQUIRED_COVERAGE = 0.8
+
+
+@compiled()
+def model_separation(
+    pairwise: Real[ArrayLike, "diagnostic member other"],
+    model: Int[ArrayLike, " member"],
+    target: Real[ArrayLike, " model"],
+    shares: Real[ArrayLike, " diagnostic"],
+) -> Float[Array, "model model"]:
+    """S: the mean by `shares` of each diagnostic over its median, averaged over pairs of members.
+
+    The median is that of all pairs of members with a target, the zero diagonal included. On the
+    diagonal stands the mean distance between a model's members, NaN if it has only one.
+    """
+    model, target = shaped("model", model, int, member=None), shaped("target", target, model=None)
+    pairwise = shaped("pairwise", pairwise, diagnostic=None, member=len(model), other=len(model))
+    shares, counted = (
+        shaped("shares", shares, diagnostic=len(pairwise)),
+        jnp.isfinite(target)[model],
+    )
+    pairwise = (pairwise + pairwise.swapaxes(1, 2)) / 2 * (1 - jnp.eye(len(model)))[None]
+    pairs = jnp.outer(counted, counted).ravel()
+    medians = jax.lax.map(lambda matrix: median(matrix.ravel(), pairs), pairwise)
+    mixed = jnp.tensordot(divide(shares / shares.sum(), medians), pairwise, 1)
+    by_model = partial(model_means, model=model, n_models=len(target))
+    means, members = (
+        by_model(by_model(mixed).T),
+        jnp.bincount(model, length=len(target)).astype(float),
+    )
+    within = jnp.where(members > 1, divide(jnp.diagonal(means) * members, members - 1), jnp.nan)
+    return jnp.fill_diagonal(means, within, inplace=False)
+
+
+@compiled()
+def independence_width(
+    separation: Real[ArrayLike, "model model"], include: Bool[ArrayLike, " model"]
+) -> Float[Array, ""]:
+    """σ_S: midway between the mean distance within models and that between them.
+
+    If no model has two members, the closest pair of models stands in for the first.
+    """
+    included = shaped("include", include, bool, model=None)
+    matrix = shaped("separation", separation, model=len(included), other=len(included))
+    pairs = jnp.outer(included, included) & ~jnp.eye(len(included), dtype=bool)
+    within = jnp.nanmean(jnp.where(included, jnp.diagonal(matrix), jnp.nan))
+    within = jnp.where(jnp.isnan(within), jnp.min(matrix, where=pairs, initial=jnp.inf), within)
+    return (within + jnp.mean(matrix, where=pairs)) / 2
+
+
+@compiled()
+def independence_weights(
+    separation: Real[ArrayLike, "model model"], sigma_s: Scalar, include: Bool[ArrayLike, " model"]
+) -> Float[Array, " model"]:
+    """1 / (1 + Σ_{j≠i} exp(−(Sᵢⱼ/σ_S)²)), summed over the included models."""
+    included = shaped("include", include, bool, model=None)
+    matrix = shaped("separation", separation, model=len(included), other=len(included))
+    others = ~jnp.eye(len(included), dtype=bool)
+    alike = jnp.exp(-((jnp.where(others, matrix, 0) / shaped("sigma_s", sigma_s)) ** 2))
+    return 1 / (1 + jnp.where(others, alike, 0) @ included.astype(float))
+
+
+@compiled()
+def climwip_weights(
+    distance: Real[ArrayLike, " model"],
+    separation: Real[ArrayLike, "model model"],
+    sigma_d: Scalar,
+    sigma_s: Scalar,
+    *,
+    include: Bool[ArrayLike, " model"] | None = None,
+) -> Float[Array, " model"]:
+    """w ∝ exp(−(D/σ_D)²) times `independence_weights`, summing to 1 over the included models.
+
+    An infinite `sigma_d`, as from a failed calibration, gives equal weights.
+    """
+    included = jnp.ones(jnp.shape(distance), bool) if include is None else jnp.asarray(include)
+    independence = jnp.where(
+        jnp.isinf(sigma_d), 1, independence_weights(separation, sigma_s, included)
+    )
+    weights = performance_weights(distance, sigma_d, include=included) * independence
+    return floored(weights / weights.sum(), included)
+
+
+@compiled()
+def calibrate_climwip(
+    trials: Trials,
+    shares: Real[ArrayLike, " diagnostic"],
+    separation: Real[ArrayLike, "model model"],
+    sigma_s: Scalar,
+    target: Real[ArrayLike, " model"],
+) -> Float[Array, ""]:
+    """The least σ_D of 0.10, 0.11, … 2.00 at which the trials' 10–90 % range holds 80 % of truths.
+
+    Where equal weights hold fewer, as many as they do. Infinite if no σ_D passes.
+    """
+    target = jax.lax.stop_gradient(shaped("target", target, model=trials.distances.shape[2]))
+    shares = shaped("shares", shares, diagnostic=trials.distances.shape[1])
+    distance = jnp.einsum("k,tkm->tm", shares / shares.sum(), trials.distances)
+    allowed, coverage = trials.allowed(target), trials.coverage(target)
+    independence = jax.vmap(partial(independence_weights, separation, sigma_s))(allowed)
+    excess = distance**2 - jnp.min(distance**2, 1, where=allowed, initial=jnp.inf, keepdims=True)
+    excess = jnp.where(allowed, excess, jnp.inf)
+    sigmas = jnp.asarray(_SIGMAS, float)
+    covered = jax.lax.map(
+        lambda sigma: coverage(jnp.exp(-excess / sigma**2) * independence), sigmas
+    )
+    required = jnp.minimum(_REQUIRED_COVERAGE, coverage(allowed.astype(float)))
+    passes = (covered > required - 1e-5) & (required > 0)
+    return jnp.where(
+        jnp.isnan(distance).any(), jnp.nan, jnp.min(jnp.where(passes, sigmas, jnp.inf))
+    )

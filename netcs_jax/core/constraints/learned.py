@@ -1,0 +1,79 @@
+"""Weights whose widths are learned from the gradient of the perfect-model CRPS."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Real
+
+from netcs_jax.core.arrays import Scalar, compiled, divide, shaped
+from netcs_jax.core.constraints.netcs import floored
+from netcs_jax.core.constraints.trials import Trials
+from netcs_jax.core.descent import descend
+
+_START, _REACH, _ITERATIONS = 0.3, 5.0, 40
+_EQUAL_SHARES = np.linspace(0, 1, 21)
+
+
+class LearnedSettings(eqx.Module):
+    rates: Float[Array, "*batch diagnostic"]
+    """1/σ² of each diagnostic, for distances over their median."""
+    equal_share: Float[Array, "*batch"]
+    """ε: the part of the weight that is spread equally."""
+
+
+@compiled()
+def learned_weights(
+    distances: Real[ArrayLike, "diagnostic model"],
+    settings: LearnedSettings,
+    *,
+    include: Bool[ArrayLike, " model"],
+) -> Float[Array, " model"]:
+    """w = (1 − ε)·softmax(−Σₖ rateₖ Dₖ²) + ε/n over the n included models."""
+    included = shaped("include", include, bool, model=None)
+    distances = shaped("distances", distances, diagnostic=len(settings.rates), model=len(included))
+    exponent = -settings.rates @ jnp.where(included[None, :], distances, 0) ** 2
+    sharp = (1 - settings.equal_share) * jax.nn.softmax(exponent, where=included)
+    return floored(sharp + settings.equal_share / included.sum(dtype=float), included)
+
+
+@compiled()
+def learn_weighting(
+    trials: Trials,
+    target: Real[ArrayLike, " model"],
+    *,
+    penalty: Scalar = 0.3,
+    coverage: Scalar = 0.75,
+) -> LearnedSettings:
+    """The settings of `learned_weights` with the least CRPS in the trials that keep their coverage.
+
+    The rates minimise the CRPS over that of equal weights, plus penalty·Σ rates / models. ε is then
+    the least of 0, 0.05, … 1 at which the 10–90 % range holds the share `coverage` of the truths,
+    or as many as equal weights do. The result has no gradient.
+    """
+    target = shaped("target", target, model=trials.distances.shape[2])
+    trials, target = jax.lax.stop_gradient((trials, target))
+    allowed, error, covered = trials.allowed(target), trials.error(target), trials.coverage(target)
+    equal, count = allowed.astype(float), jnp.isfinite(target).sum(dtype=float)
+
+    def weights(rates: Array, equal_share: Array) -> Array:
+        settings = LearnedSettings(rates, equal_share)
+        return jax.vmap(lambda d, mask: learned_weights(d, settings, include=mask))(
+            trials.distances, allowed
+        )
+
+    def loss(rates: Array) -> Array:
+        return (
+            divide(error(weights(rates, jnp.zeros(()))), error(equal))
+            + penalty * rates.sum() / count
+        )
+
+    rates = descend(
+        loss, jnp.full(trials.distances.shape[1], _START, float), (_REACH,), _ITERATIONS
+    )
+    # Mixing in equal weights restores the tails at less cost than widening every σ does.
+    shares = jnp.asarray(_EQUAL_SHARES, float)
+    held = jax.lax.map(lambda share: covered(weights(rates, share)), shares)
+    passes = (held > jnp.minimum(coverage, held[-1]) - 1e-5) & (held[-1] > 0)
+    rates = jnp.where(jnp.isnan(trials.distances).any(), jnp.nan, rates)
+    return jax.lax.stop_gradient(LearnedSettings(rates, jnp.min(jnp.where(passes, shares, 1))))

@@ -1,1 +1,0 @@
-"""PCMCI with partial correlation."""

@@ -1,0 +1,1 @@
+"""Dense linear algebra that is safe under `vmap` and `grad`."""

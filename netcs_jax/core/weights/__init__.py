@@ -1,1 +1,0 @@
-"""Model weights and weighted estimates."""

@@ -1,0 +1,260 @@
+"""Distances of members, from tables and results, and from several of them joined."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from netcs_jax.data.archive.files import NETCDF_SUFFIXES, load_netcdf
+from netcs_jax.data.tables.reading import TableSource, name_key, read_table
+from netcs_jax.errors import InputError, naming
+
+NETCS_DIAGNOSTICS = ("wwd", "d_ace")
+TREND_DIAGNOSTICS = ("mean_trend", "trend_pattern")
+_MEMBER_COLUMNS = ("member", "member_id", "variant", "variant_label", "run", "realization")
+
+
+class Diagnostic(NamedTuple):
+    by_reference: np.ndarray
+    """[member, reference]"""
+    pairwise: np.ndarray | None = None
+    """[member, other], with `other` in the place of the reference."""
+    varied: pd.DataFrame | None = None
+    """One row a member, and one column a variation of the method, named by its kind."""
+    predictor: tuple[np.ndarray, float] | None = None
+    """The members' and the observed number, where the distance is that between two numbers."""
+
+    def take(self, rows: np.ndarray) -> "Diagnostic":
+        return Diagnostic(
+            self.by_reference[rows],
+            None if self.pairwise is None else self.pairwise[np.ix_(rows, rows)],
+            None if self.varied is None else self.varied.iloc[rows],
+            self.predictor and (self.predictor[0][rows], self.predictor[1]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Distances:
+    origin: str
+    model: np.ndarray
+    member: np.ndarray | None
+    """Each member's label within its model; None for a table that has none."""
+    diagnostics: dict[str, Diagnostic]
+    usual: list[str]
+    """The diagnostics to use where none are named."""
+    notes: list[str] = field(default_factory=list)
+
+    def take(self, rows: np.ndarray) -> "Distances":
+        return replace(
+            self,
+            model=self.model[rows],
+            member=None if self.member is None else self.member[rows],
+            diagnostics={name: each.take(rows) for name, each in self.diagnostics.items()},
+        )
+
+    @property
+    def keys(self) -> pd.MultiIndex:
+        labels = np.arange(len(self.model)) if self.member is None else self.member
+        return pd.MultiIndex.from_arrays([list(map(name_key, self.model)), labels])
+
+
+def opened(source: TableSource) -> TableSource:
+    """A NetCDF file or a result's folder as a Dataset, and anything else as it is."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.is_dir() or path.suffix.lower() in NETCDF_SUFFIXES:
+            return load_netcdf(path / "result.nc" if path.is_dir() else path)
+    return source
+
+
+def read_distances(source: TableSource, wanted: Collection[str] | None = None) -> Distances:
+    """The members in order of model and label. Of a table only the `wanted` columns are read."""
+    if isinstance(source, xr.Dataset) and ("member_model" in source or "workflow" in source.attrs):
+        origin = source.encoding.get("source", "a result in memory")
+        with naming(origin):
+            found = _from_dataset(origin, source)
+    else:
+        found = _from_table(source, wanted)
+    return found.take(found.keys.argsort())
+
+
+def _label(model: str, member: object) -> str:
+    return name_key(member).removeprefix(f"{name_key(model)}_")
+
+
+def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
+    if "f1_by_season" in source:
+        by_season = source["f1_by_season"]
+        by_reference = 1 - by_season.mean({"season"} & set(by_season.dims))
+        source = xr.Dataset(
+            {
+                "d_f1": 1 - source["f1"],
+                "d_f1_by_reference": by_reference,
+                "pairwise_d_f1": 1 - source["pairwise_f1"],
+            }
+        )
+    names = [
+        str(name)
+        for name, values in source.items()
+        if values.dims == ("member",)
+        and values.dtype.kind == "f"
+        and not str(name).endswith(("_value", "_by_reference"))
+    ]
+    if not names or "member_model" not in source:
+        raise InputError("it holds no distances of members to a reference")
+    models, members = source["member_model"].values.astype(str), source["member"].values
+    if "other" in source.dims and "member" in source.coords:
+        for name in sorted(set(members) - set(source["other"].values))[:1]:
+            raise InputError(f"the member {name} is not among the labels of its dimension other")
+        source = source.sel(other=members)
+
+    def values(name: str, other: str) -> np.ndarray | None:
+        return (
+            source[name].transpose("member", other).values
+            if name in source and other in source[name].dims
+            else None
+        )
+
+    def diagnostic(name: str) -> Diagnostic:
+        mean = source[name].values
+        each = source.get(f"{name}_by_reference", source[name]).transpose("member", ...).values
+        each = each.reshape(len(mean), -1)
+        if not np.allclose(each.mean(axis=1), mean, equal_nan=True):
+            whole, parts = (
+                ("f1", "f1_by_season") if name == "d_f1" else (name, f"{name}_by_reference")
+            )
+            raise InputError(
+                f"{whole} is not the mean of {parts}, as after a selection or a change of one of "
+                "them. Set both so that they agree"
+            )
+        varied, pairwise = (
+            values(f"varied_{name}", "variation"),
+            values(f"pairwise_{name}", "other"),
+        )
+        if pairwise is not None and pairwise.shape != (len(members),) * 2:
+            raise InputError(f"pairwise_{name} must have a row and a column for each member")
+        observed = source.get(f"reference_{name}_value")
+        return Diagnostic(
+            each,
+            pairwise,
+            None
+            if varied is None
+            else pd.DataFrame(varied, columns=source["variation_kind"].values),
+            None if observed is None else (source[f"{name}_value"].values, float(observed.mean())),
+        )
+
+    labels = np.array([_label(*each) for each in zip(models, members, strict=True)])
+    diagnostics = {name_key(name): diagnostic(name) for name in names}
+    usual = [name for name in NETCS_DIAGNOSTICS if name in diagnostics] or list(diagnostics)
+    found = Distances(origin, models, labels, diagnostics, usual)
+    for name in members[found.keys.duplicated()][:1]:
+        raise InputError(f"it gives the same member twice: {name}")
+    return found
+
+
+def _from_table(source: TableSource, wanted: Collection[str] | None) -> Distances:
+    table = read_table(source, (*_MEMBER_COLUMNS, "reference"))
+    numbers = table.numbers.rename(columns=name_key)
+    keys = table.labels.map(name_key)
+    labelled = bool(set(_MEMBER_COLUMNS) & set(keys))
+    with naming(table.origin):
+        numbers = numbers[_chosen_columns(numbers, wanted)]
+        for row, column in np.argwhere(~(numbers.to_numpy() >= 0))[:1]:
+            raise InputError(
+                f"the {numbers.columns[column]} of {table.labels['model'].iloc[row]} on line "
+                f"{numbers.index[row]} is missing or negative"
+            )
+        if not labelled:
+            keys["member"] = keys.groupby(list(keys)).cumcount()
+        member = [str(column) for column in keys if column not in ("model", "reference")]
+        for line in keys.index[keys.duplicated()][:1]:
+            raise InputError(f"line {line} gives the same member twice: {_who(table.labels, line)}")
+        keys["reference"] = keys.get("reference", "")
+        counts = keys.groupby(["model", *member])["reference"].transform("size")
+        for line in keys.index[counts < keys["reference"].nunique()][:1]:
+            raise InputError(f"{_who(table.labels, line)} lacks a distance to another reference")
+    order = keys.sort_values(["model", *member, "reference"]).index.to_numpy()
+    lines = order.reshape(-1, keys["reference"].nunique())
+    first = keys.loc[lines[:, 0]]
+    spelling = table.labels["model"].groupby(keys["model"]).min()
+    labels = [
+        _label(row[0], " ".join(map(str, row[1:]))) for row in first[["model", *member]].to_numpy()
+    ]
+    return Distances(
+        table.origin,
+        spelling[first["model"]].to_numpy(str),
+        np.array(labels) if labelled else None,
+        {
+            str(name): Diagnostic(numbers[name][order].to_numpy().reshape(lines.shape))
+            for name in numbers
+        },
+        list(map(str, numbers)),
+    )
+
+
+def _chosen_columns(numbers: pd.DataFrame, wanted: Collection[str] | None) -> list[str]:
+    """The columns asked for, or all if none of them could be something other than a distance."""
+    columns = list(numbers.columns)
+    if wanted is not None:
+        if not (chosen := [column for column in columns if column in wanted]):
+            raise InputError(f"diagnostics must be among {', '.join(columns)}, not {list(wanted)}")
+        return chosen
+    others = [column for column in columns if column not in NETCS_DIAGNOSTICS]
+    counters = [column for column in others if (numbers[column] % 1 == 0).all()]
+    for column in (others if others != columns else counters if len(columns) > 1 else [])[:1]:
+        raise InputError(
+            f"is the column {column!r} a distance? Name the diagnostics to use, out of "
+            f"{', '.join(columns)}"
+        )
+    return columns
+
+
+def _who(labels: pd.DataFrame, line: int) -> str:
+    return ", ".join(map(str, labels.loc[line]))
+
+
+def joined(sources: Sequence[Distances]) -> Distances:
+    """All diagnostics, for the members that every source has.
+
+    A table without member labels gives each model's mean to all of that model's members.
+    """
+    if len(sources) == 1:
+        return sources[0]
+    base = next((source for source in sources if source.member is not None), sources[0])
+    origin, rows, sources = ", ".join(each.origin for each in sources), [], list(sources)
+    for at, source in enumerate(sources):
+        if source.member is None and source is not base:
+            sources[at] = source = _model_means(source)
+            rows.append(source.keys.droplevel(1).get_indexer(base.keys.droplevel(1)))
+        else:
+            rows.append(source.keys.get_indexer(base.keys))
+    if not (shared := np.min(rows, axis=0) >= 0).any():
+        raise InputError(
+            f"{origin} have no member in common. A table of whole models has no member column"
+        )
+    diagnostics, notes = {}, list(dict.fromkeys(x for each in sources for x in each.notes))
+    for source, taken in zip(sources, rows, strict=True):
+        for name in diagnostics.keys() & source.diagnostics.keys():
+            raise InputError(f"The diagnostic {name} is in more than one of {origin}; rename one")
+        diagnostics |= source.take(taken[shared]).diagnostics
+        if len(lost := np.setdiff1d(np.arange(len(source.model)), taken[shared])):
+            notes.append(
+                f"{len(lost)} members of {source.origin} lack the other distances and are left "
+                f"out, from {', '.join(np.unique(source.model[lost]))}."
+            )
+    usual = [name for source in sources for name in source.usual]
+    base = base.take(np.flatnonzero(shared))
+    return Distances(origin, base.model, base.member, diagnostics, usual, notes)
+
+
+def _model_means(table: Distances) -> Distances:
+    means = {
+        name: Diagnostic(pd.DataFrame(each.by_reference).groupby(table.model).mean().to_numpy())
+        for name, each in table.diagnostics.items()
+    }
+    return replace(table, model=np.unique(table.model), diagnostics=means)

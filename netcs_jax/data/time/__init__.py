@@ -1,0 +1,1 @@
+"""Dates, months and seasons on any calendar."""

@@ -1,0 +1,33 @@
+from .adjustment.charts import (
+    plot_agreement as plot_agreement,
+    plot_area_mean as plot_area_mean,
+    plot_r2 as plot_r2,
+    plot_trends as plot_trends,
+)
+from .constraints.charts import (
+    plot_distance_plane as plot_distance_plane,
+    plot_ranges as plot_ranges,
+    plot_weights as plot_weights,
+)
+from .constraints.trust import (
+    plot_field_estimate as plot_field_estimate,
+    plot_perfect_model as plot_perfect_model,
+    plot_robustness as plot_robustness,
+)
+from .evaluation.charts import (
+    plot_f1_matrix as plot_f1_matrix,
+    plot_link_errors as plot_link_errors,
+    plot_ranking as plot_ranking,
+    plot_relation as plot_relation,
+    plot_skill as plot_skill,
+)
+from .evaluation.modes import plot_loadings as plot_loadings, plot_network as plot_network
+from .netcs import (
+    plot_causal_network as plot_causal_network,
+    plot_regions as plot_regions,
+    plot_strength as plot_strength,
+)
+from .page import write_report as write_report
+from .scoring import plot_scores as plot_scores
+from .tables import write_tables as write_tables
+from .text import summary as summary

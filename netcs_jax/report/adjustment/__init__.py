@@ -1,0 +1,1 @@
+"""Trends and their parts."""

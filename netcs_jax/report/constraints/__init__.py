@@ -1,0 +1,1 @@
+"""Weights and estimates, and how far to trust them."""

@@ -1,0 +1,1 @@
+"""Modes, networks and F1 scores."""

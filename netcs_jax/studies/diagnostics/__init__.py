@@ -1,1 +1,0 @@
-"""Distances of members to the references and to each other."""

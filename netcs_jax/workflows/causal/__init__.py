@@ -1,0 +1,1 @@
+"""Causal graphs in other programs' forms."""

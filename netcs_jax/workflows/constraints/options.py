@@ -1,0 +1,152 @@
+"""The user's choices for a weighting, checked before any long work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS, Distances
+from netcs_jax.data.tables.reading import name_key
+from netcs_jax.errors import InputError
+from netcs_jax.workflows.constraints.robustness import MAX_RESAMPLES
+from netcs_jax.workflows.constraints.rules import RULES, Problem, UserRule
+from netcs_jax.workflows.edge import Number, Whole
+
+Weighting = str | UserRule
+Shares = str | Sequence[str] | Mapping[str, Number]
+Sigma = Number | Mapping[str, Number | Sequence[Number] | Mapping[str, Number]]
+
+
+@dataclass(frozen=True)
+class Options:
+    weighting: Weighting = "netcs"
+    diagnostics: Shares | None = None
+    independence: Shares | None = None
+    sigma: Sigma | None = None
+    sigma_s: Number | None = None
+    resamples: Whole = 1000
+    seed: Whole = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.weighting, str) and self.name not in RULES:
+            raise InputError(
+                f"weighting must be one of {', '.join(RULES)}, "
+                f"or a function, not {self.weighting!r}"
+            )
+        rule = self.name if isinstance(self.weighting, str) else None
+        for option, given, rules in (
+            ("independence", self.independence is not None, ["climwip"]),
+            ("sigma_s", self.sigma_s is not None, ["climwip"]),
+            ("sigma", self.sigma is not None, ["netcs", "climwip"]),
+            (
+                "A share of a diagnostic",
+                isinstance(self.diagnostics, Mapping),
+                ["netcs", "climwip"],
+            ),
+        ):
+            if given and rule not in rules:
+                raise InputError(f"{option} is for the weighting {' or '.join(rules)}")
+        if self.sigma_s is not None and not 0 < self.sigma_s < np.inf:
+            raise InputError(f"sigma_s must be positive, not {self.sigma_s}")
+        if not 0 <= self.resamples <= MAX_RESAMPLES or self.seed < 0:
+            raise InputError(
+                f"resamples must lie between 0 and {MAX_RESAMPLES:,}, and seed not be negative"
+            )
+        for option in (self.diagnostics, self.independence):
+            _shares(option)
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.weighting, str):
+            return name_key(self.weighting)
+        return f"function {getattr(self.weighting, '__name__', 'of your own')}"
+
+    @property
+    def wanted(self) -> list[str] | None:
+        """All the diagnostics that are named, if those of performance are."""
+        names = [*_shares(self.diagnostics), *_shares(self.independence)]
+        return None if self.diagnostics is None else names
+
+    def require_among(self, held: Sequence[str]) -> None:
+        if unknown := [
+            x for x in (*_shares(self.diagnostics), *_shares(self.independence)) if x not in held
+        ]:
+            raise InputError(f"diagnostics must be among {', '.join(held)}, not {unknown}")
+
+    def problem(self, source: Distances) -> Problem:
+        held = source.diagnostics
+        self.require_among(list(held))
+        usual = source.usual
+        if self.name == "learned" and "wwd" in usual:
+            if (
+                TREND_DIAGNOSTICS[0] not in held
+                and self.diagnostics is None
+                and held["wwd"].pairwise is not None
+            ):
+                raise InputError(
+                    f"{source.origin} has no trends to learn from; run constrain again"
+                )
+            usual = [*usual, *(name for name in TREND_DIAGNOSTICS if name in held)]
+        shares = _shares(self.diagnostics) or dict.fromkeys(usual, 1.0)
+        paired = {name: share for name, share in shares.items() if held[name].pairwise is not None}
+        independence = _shares(self.independence) or paired
+        if self.name == "climwip" and (
+            not independence or any(held[x].pairwise is None for x in independence)
+        ):
+            raise InputError(
+                f"ClimWIP's independence needs the distances between members, "
+                f"which {source.origin} lacks"
+            )
+        for name in shares | independence:
+            each = held[name]
+            wrong = ~_is_distance(each.by_reference).all(axis=1)
+            if each.pairwise is not None:
+                itself = np.eye(len(source.model), dtype=bool)
+                wrong |= ~(_is_distance(each.pairwise) | itself).all(axis=1)
+            for model in source.model[wrong][:1]:
+                raise InputError(f"{source.origin}: a {name} of {model} is missing or negative")
+        return Problem(
+            source, shares, independence, None if self.sigma_s is None else float(self.sigma_s)
+        )
+
+    def fixed_sigmas(self, targets: list[str], diagnostics: list[str]) -> dict[str, np.ndarray]:
+        sigma: Any = self.sigma
+        if sigma is None:
+            return {}
+        spelling, fixed = {name_key(target): target for target in targets}, {}
+        for name, widths in (
+            sigma if isinstance(sigma, Mapping) else dict.fromkeys(targets, sigma)
+        ).items():
+            if name_key(name) not in spelling:
+                raise InputError(f"sigma names {name}, but the targets are {', '.join(targets)}")
+            if isinstance(widths, Mapping):
+                named = {name_key(key): width for key, width in widths.items()}
+                widths = [named[d] for d in diagnostics] if set(named) == set(diagnostics) else []
+            widths = np.array(widths, float).ravel()
+            if len(widths) not in (1, len(diagnostics)) or not np.all(
+                (widths > 0) & np.isfinite(widths)
+            ):
+                raise InputError(
+                    f"sigma for {name} must be one positive number, or one for each of "
+                    + ", ".join(diagnostics)
+                )
+            fixed[spelling[name_key(name)]] = np.resize(widths, len(diagnostics))
+        return fixed
+
+
+def _is_distance(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (values >= 0)
+
+
+def _shares(given: Shares | None) -> dict[str, float]:
+    if given is None:
+        return {}
+    listed = [given] if isinstance(given, str) else given
+    pairs = listed.items() if isinstance(listed, Mapping) else ((name, 1) for name in listed)
+    shares = {name_key(name): float(share) for name, share in pairs}
+    if not shares or not all(0 < share < np.inf for share in shares.values()):
+        raise InputError(
+            f"diagnostics must be one or more names, with positive shares, not {given}"
+        )
+    return shares

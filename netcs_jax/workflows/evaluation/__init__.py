@@ -1,0 +1,1 @@
+"""Causal model evaluation of labelled fields."""

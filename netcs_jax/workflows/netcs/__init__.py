@@ -1,0 +1,1 @@
+"""netCS of labelled fields."""

@@ -1,0 +1,39 @@
+"""The distances that follow from a netCS result's signals and trends, with no field read again."""
+
+import numpy as np
+import xarray as xr
+
+from netcs_jax import core
+from netcs_jax.core.arrays import round_up
+from netcs_jax.data.archive.members import area_of
+from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS
+from netcs_jax.workflows.constraints.diagnostics import DIAGNOSTICS, rms_distances
+from netcs_jax.workflows.netcs.members import node_index
+
+
+def with_pairwise(result: xr.Dataset) -> xr.Dataset:
+    """With WWD and D_ACE between all members, and the distances of trends where it has those."""
+    signals, ace, pairs = result["member_signal"].values, result["ace"].values, ("member", "other")
+    nodes = cell_classes(result["mask"].values[node_index(result)], result["valid"].values)
+    result = result.assign_coords(other=result["member"].values).assign(
+        pairwise_wwd=(
+            pairs,
+            np.array(core.pairwise_wwd(signals, None, result["strength"].values)),
+        ),
+        pairwise_d_ace=(pairs, np.array(core.pairwise_d_ace(ace, ace, *nodes))),
+    )
+    for name in TREND_DIAGNOSTICS if "member_trend" in result else ():
+        members, references = (
+            result[f"{kind}_trend"].values.reshape(result.sizes[kind], -1)
+            for kind in ("member", "reference")
+        )
+        area = area_of(result["valid"])
+        result = result.assign(rms_distances(name, members, references, area, DIAGNOSTICS[name][1]))
+    return result
+
+
+def cell_classes(mask: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The valid cells, merged where they lie in the same nodes, and how many each stands for."""
+    classes, counts = np.unique(mask[:, valid], axis=1, return_counts=True)
+    padding = round_up(len(counts), 32) - len(counts)
+    return np.pad(classes, ((0, 0), (0, padding))), np.pad(counts, (0, padding))

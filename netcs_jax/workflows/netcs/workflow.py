@@ -1,0 +1,259 @@
+"""netCS: from gridded SST of an ensemble and of observations to constrained sensitivity."""
+
+import os
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm.auto import tqdm
+
+from netcs_jax.core.constraints.netcs import MIN_MODELS
+from netcs_jax.data.archive.ensemble import Ensemble, find_ensemble, open_references
+from netcs_jax.data.archive.facets import models_by_physics
+from netcs_jax.data.archive.run import require_comparable
+from netcs_jax.data.archive.selection import Query, Selector, spelled
+from netcs_jax.data.archive.sources import Source, describe
+from netcs_jax.data.grids.masks import MaskSource
+from netcs_jax.data.results import open_result, provenance
+from netcs_jax.data.tables.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, read_distances
+from netcs_jax.data.tables.reading import TableSource, name_key
+from netcs_jax.data.time.months import Years, gaps_note
+from netcs_jax.errors import InputError, some
+from netcs_jax.execution.cache import Cache
+from netcs_jax.execution.folders import CacheOption
+from netcs_jax.execution.jobs import Runner
+from netcs_jax.workflows.constraints.diagnostics import require_few_enough
+from netcs_jax.workflows.constraints.options import Options, Shares, Weighting
+from netcs_jax.workflows.constraints.rules import RULES
+from netcs_jax.workflows.constraints.targets import Targets, read_targets
+from netcs_jax.workflows.constraints.workflow import WEIGHTING_DIMS, weigh_members
+from netcs_jax.workflows.duplicates import require_distinct
+from netcs_jax.workflows.edge import Number, Whole, workflow
+from netcs_jax.workflows.netcs.members import score_members, without_lacking_regions
+from netcs_jax.workflows.netcs.pairwise import with_pairwise
+from netcs_jax.workflows.netcs.reference import Nodes, reference_network
+from netcs_jax.workflows.netcs.variations import with_variations
+
+
+@workflow
+def constrain(
+    ensemble: Source | Ensemble,
+    references: Source,
+    targets: TableSource | None = None,
+    *,
+    period: Years = (1975, 2014),
+    variable: str | None = None,
+    regions: MaskSource | None = None,
+    nodes: Nodes | None = None,
+    seed: Whole = 0,
+    delta: Number | None = None,
+    k: Whole = 8,
+    latitudes: Sequence[Number] = (-60, 60),
+    tau_max: Whole = 3,
+    pc_alpha: Number = 0.05,
+    alpha: Number = 0.05,
+    min_coverage: Number = 0.5,
+    drop_regions: Sequence[Any] = (),
+    weighting: Weighting = "netcs",
+    diagnostics: Shares | None = None,
+    resamples: Whole = 1000,
+    select: Selector | None = None,
+    cache: CacheOption = True,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Measure each member against the observed network, and weigh the models (Ricard et al. 2024).
+
+    Args:
+        ensemble: monthly fields on any grid; see `open_ensemble`.
+        references: one or more observed fields. Regions and graph come from the first, on its
+            grid or at 2° if that is finer. Distances are averaged over all.
+        targets: a table of ECS, TCR or the like by model; see `weigh`. Without it the result has
+            distances only.
+        period: the first and last year; every run must cover them.
+        variable: needed where files hold several fields. A reference may name it differently.
+        regions: the user's own `mask(region, lat, lon)`, whose grid then serves for the analysis.
+        nodes: the labels of the regions in the causal graph, or how many of the strongest (9).
+        seed, delta, k, latitudes: see `find_regions`.
+        tau_max, pc_alpha, alpha: see `core.pcmci`.
+        min_coverage: the least share of each region's area that a run must have data for. A
+            region with under 0.5 % of the strength, such as a lake, is left out if a run lacks it.
+        drop_regions: labels of further regions to leave out.
+        weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
+            for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
+            are not varied either.
+        select: which files of an archive to take; see `open_ensemble`.
+        cache: where each run's finished work is kept, or False for nowhere.
+        progress: show progress bars.
+
+    Returns `wwd(member)`, `d_ace(member)`, `member_model(member)` and the reference network, and
+    with `targets` all that `weigh` returns.
+    """
+    if not (0 < min_coverage <= 1 and 0 < alpha <= 1 and 0 < pc_alpha <= 1 and tau_max >= 1):
+        raise InputError("min_coverage, alpha and pc_alpha must lie in (0, 1], and tau_max be ≥ 1")
+    if regions is not None and (delta, k, tuple(latitudes)) != (None, 8, (-60, 60)):
+        raise InputError(
+            "delta, k and latitudes are for finding regions, and cannot go with your own"
+        )
+    drop_regions = [drop_regions] if isinstance(drop_regions, str) else drop_regions
+    options = Options(weighting, diagnostics, resamples=resamples, seed=seed)
+    options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS])
+    if targets is None and (weighting, diagnostics) != ("netcs", None):
+        raise InputError("weighting and diagnostics need targets")
+    table = None if targets is None else read_targets(targets)
+    observed = open_references(references, variable)
+    members = find_ensemble(
+        ensemble, Query(variable, select, observed[0].variable, period=period), progress
+    )
+    units = require_comparable([*observed, *members], lambda run: run.require_monthly(period))
+    require_few_enough(len(members))
+    if table is not None:
+        table.of_variants(members.names, members.models).matched(
+            sorted(set(members.models)), MIN_MODELS
+        )
+
+    settings = provenance(
+        "constrain",
+        period=np.array(period),
+        variable=members.members[0].variable,
+        units=units,
+        regions=describe(regions) or "δ-MAPS",
+        seed=seed,
+        delta_given=delta,
+        k=k if regions is None else None,
+        latitudes=list(map(float, latitudes)) if regions is None else None,
+        drop_regions=" ".join(map(str, drop_regions)) or None,
+        tau_max=int(tau_max),
+        pc_alpha=pc_alpha,
+        alpha=alpha,
+        min_coverage=min_coverage,
+        resamples=resamples,
+    )
+    runner = Runner(Cache.at(cache), progress)
+    with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
+        network = reference_network(observed, regions, drop_regions, nodes, settings, runner.cache)
+        bar.update()
+    network.attrs |= {"select": spelled(select)} if select else {}
+    scores = score_members(members, network, runner)
+    return _conclude(_with_notes(network, members), scores, table, options, progress)
+
+
+@workflow
+def score(
+    ensemble: Source | Ensemble,
+    result: str | os.PathLike | xr.Dataset,
+    targets: TableSource | None = None,
+    *,
+    variable: str | None = None,
+    weighting: Weighting | None = None,
+    select: Selector | None = None,
+    cache: CacheOption = True,
+    progress: bool = False,
+) -> xr.Dataset:
+    """Add members to a result of `constrain`, scored against the same reference network.
+
+    Only the new members are read. All models are weighed again, by the result's own weighting and
+    targets; `targets` adds to those or overrides them by model. The outcome is that of one run over
+    all members. A weighting function, and targets that are series or maps, must be passed again.
+    """
+    earlier = open_result(result)
+    if earlier.attrs["workflow"] != "constrain":
+        raise InputError(f"Scoring needs a result of constrain, not of {earlier.attrs['workflow']}")
+    period = earlier.attrs["period"].tolist()
+    query = Query(variable, select, earlier.attrs.get("variable"), period=period)
+    members = find_ensemble(ensemble, query, progress)
+    require_comparable(list(members), lambda x: x.require_monthly(period), earlier.attrs["units"])
+    for run in members:
+        if run.variable and run.variable != earlier.attrs.get("variable", run.variable):
+            raise InputError(
+                f"{run.label} holds {run.variable}, but the result is of "
+                f"{earlier.attrs['variable']}"
+            )
+    for name in sorted(set(members.names) & set(earlier["member"].values))[:1]:
+        raise InputError(f"The same member is given twice: {name} is in the result already")
+    require_few_enough(len(members) + earlier.sizes["member"])
+    table, options = _all_targets(earlier, targets), _options_of(earlier, weighting)
+    if table is None and weighting is not None:
+        raise InputError("weighting needs targets")
+
+    fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
+    derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]
+    network = earlier.drop_dims(derived, errors="ignore")
+    new = score_members(members, network, Runner(Cache.at(cache), progress))
+    old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
+    scores = xr.concat([old, new], "member").sortby("member")
+    models = models_by_physics(*(scores[x].values.tolist() for x in ("member", "member_model")))
+    scores.coords["member_model"] = "member", models
+    return _conclude(_with_notes(network, members), scores, table, options, progress)
+
+
+def _with_notes(network: xr.Dataset, members: Ensemble) -> xr.Dataset:
+    """With what was done to the members' files, which a later `score` must pass on."""
+    notes = [*network.attrs.get("input_notes", "").splitlines(), *members.notes]
+    bare = {run.model for run in members if run.variable == "ts" and run.parts[0].land is None}
+    if bare:
+        notes.append(f"No sftlf masks the land in the ts of {some(bare)}, so coasts may mix it in.")
+    return network.assign_attrs(input_notes="\n".join(dict.fromkeys(notes))) if notes else network
+
+
+def _conclude(
+    network: xr.Dataset, scores: xr.Dataset, table: Targets | None, options: Options, progress: bool
+) -> xr.Dataset:
+    result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
+    result = without_lacking_regions(result)
+    names, signals, missing = [], [], {}
+    for kind in ("reference", "member"):
+        pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
+        names += [f"{name} ({source})" for name, source in pairs]
+        signals += list(result[f"{kind}_signal"].values)
+        missing |= result[f"{kind}_signal"][..., 0].isnull().sum("time").to_series().to_dict()
+    require_distinct(names, signals, result.sizes["reference"])
+    result = with_pairwise(with_variations(result) if options.resamples else result)
+    notes = [*map(result.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
+    result.attrs["notes"] = "\n".join(filter(None, notes))
+    if table is None:
+        return result
+    weights = weigh_members(read_distances(result), table, options, progress)
+    # The whole table is kept, so that a model scored later finds its targets.
+    listed = table.table.sort_index()
+    weights["listed_target"] = xr.DataArray(listed, dims=("listed_model", "target"))
+    weights["listed_family"] = "listed_model", table.families_of(listed.index.tolist())
+    result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
+    result.attrs.pop("independence", None)
+    if options.diagnostics is not None:
+        result.attrs["diagnostics"] = " ".join(result["diagnostic"].values)
+    result.attrs["distance_notes"] = result.attrs["notes"]
+    notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
+    return result.assign_attrs(weights.attrs | {"notes": notes})
+
+
+def _options_of(earlier: xr.Dataset, weighting: Weighting | None) -> Options:
+    stored = earlier.attrs.get("weighting", "netcs")
+    diagnostics: Any = None
+    if weighting is None and stored not in RULES:
+        raise InputError(f"The result was weighed by the {stored}; pass that as weighting")
+    if "diagnostics" in earlier.attrs:
+        shares: Any = earlier["share"][0].to_series()
+        kept = {stored, name_key(weighting or stored)} <= {"netcs", "climwip"}
+        diagnostics = shares.to_dict() if kept else list(shares.index)
+    settings = {
+        name: earlier.attrs[name] for name in ("resamples", "seed") if name in earlier.attrs
+    }
+    return Options(weighting or stored, diagnostics, **settings)
+
+
+def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | None:
+    new = None if targets is None else read_targets(targets)
+    if "listed_target" not in earlier:
+        return new
+    listed = pd.DataFrame(earlier["listed_target"].to_pandas())
+    families = (
+        earlier["listed_family"].to_series().rename(name_key) if "listed_family" in earlier else {}
+    )
+    table = Targets(earlier.attrs["targets"], listed, dict(families))
+    table = table if new is None else table.updated(new)
+    for name in {v.attrs.get("target") for v in earlier.values()} - {None, *table.fields}:
+        raise InputError(f"The result does not keep the models' {name}; pass it in targets again")
+    return table
