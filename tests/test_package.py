@@ -75,9 +75,21 @@ for call, cause in [
     (lambda: core.weighted_quantile([1, 2], [1, 1], 50), "q must lie"),
     (lambda: core.weighted_quantile([1, 2], [1], 0.5), "weights must have shape"),
     (lambda: core.wasserstein(x, x), "a must have shape"),
+    (lambda: core.pcmci(x, tau_max=1, fdr="no"), "fdr must be bool"),
+    (lambda: core.pcmci(x, tau_max=True), "tau_max must be int"),
+    (lambda: core.pcmci(x, tau_max=1, alpha="0.05"), "alpha must be numbers"),
+    (lambda: core.anomalies(x, detrend="False"), "detrend must be bool"),
+    (lambda: core.model_means(x[:2], np.array([0.0, 0.9]), n_models=2), "model must be whole"),
+    (lambda: core.find_seeds(x, np.zeros((3, 1)), 0.5), "neighbours must be whole"),
+    (lambda: core.year_folds(np.arange(9) / 2), "year must be whole"),
+    (lambda: jax.jit(lambda y: core.fit_line(y, 1j * y[:, 0]))(x), "x must be real"),
 ]:
     with pytest.raises((ValueError, TypeError), match=cause):
         call()
+import pandas as pd
+noise = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)))
+assert core.pcmci(noise, tau_max=np.int64(1), fdr=np.True_, keep=[True] * 50).ok
+assert core.weighted_quantile([1, 2, 9], noise[0][:3] != noise[0][2], 0.5) == 1.5
 """
     )
 

@@ -1,39 +1,35 @@
-"""Array conventions shared by the whole core: dtype, shape checks, compilation, capacities."""
+"""Array conventions shared by the whole core: dtype, checks of options, capacities."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, Real
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Scalar = ArrayLike
+if TYPE_CHECKING:
+    # Callers pass any kind of array, and `checks` hands the function a JAX array.
+    ArrayLike: TypeAlias = Array | Any
+else:
+    from jaxtyping import ArrayLike
+
+Scalar = Real[ArrayLike, ""]
 """A number that may be traced."""
 
-
-def compiled(*static: str) -> Callable[[Function], Function]:
-    """`jax.jit` with the named static options, at full matmul precision (GPUs default to less)."""
-
-    def decorate(function: Function) -> Function:
-        @functools.wraps(function)
-        def precise(*args: Any, **kwargs: Any) -> Any:
-            with jax.default_matmul_precision("highest"):
-                return function(*args, **kwargs)
-
-        return cast(Function, jax.jit(precise, static_argnames=static))
-
-    return decorate
+Levels = Real[ArrayLike, "*level"] | Sequence[float]
+"""One such number, or several."""
 
 
 def shaped(name: str, value: Any, dtype: Any = float, **axes: int | None) -> Array:
-    """`value` in the canonical `dtype`, with exactly the named axes; None allows any length."""
+    """`value` in the canonical `dtype`, with exactly the named axes; None allows any length.
+
+    For lengths that no annotation can give, such as those that a fitted model fixes.
+    """
     array = jnp.asarray(value)
-    if dtype is bool and not np.issubdtype(array.dtype, np.bool_):
-        raise TypeError(f"{name} must be boolean, not {array.dtype}")
+    if dtype is int and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be whole, not {array.dtype}")
     if array.ndim != len(axes) or any(
         length not in (None, found)
         for length, found in zip(axes.values(), array.shape, strict=True)

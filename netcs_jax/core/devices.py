@@ -8,7 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from netcs_jax.core.checks import checked
 
+
+@checked
 def over_members(
     function: Callable[..., Any], *, devices: Sequence[Any] | None = None
 ) -> Callable[..., Any]:

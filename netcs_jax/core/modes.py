@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, inverse_root, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, inverse_root
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import inverse_factor, leading_eigenpairs
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -39,27 +40,26 @@ def pca(
     out, and so is any cell with a gap in the rest. Eigenvalues below 1e-10 of the first (1e-4 in
     float32) count as zero. Static: `n_components`.
     """
-    values = shaped("field", field, time=None, cell=None)
     check_count("n_components", n_components, 1)
-    if n_components > min(values.shape):
+    if n_components > min(field.shape):
         raise ValueError(
-            f"{n_components} components are more than a field of shape {values.shape} has"
+            f"{n_components} components are more than a field of shape {field.shape} has"
         )
-    present = jnp.isfinite(values)
+    present = jnp.isfinite(field)
     rows = present.any(axis=1)
     if keep is not None:
-        rows &= shaped("keep", keep, bool, time=len(values))
+        rows &= keep
     valid = jnp.all(present | ~rows[:, None], axis=0)
     used, samples = rows[:, None] & valid[None, :], rows.sum(dtype=float)
-    values = jnp.where(used, values, 0)
-    values = jnp.where(used, values - divide(values.sum(axis=0, keepdims=True), samples), 0)
+    field = jnp.where(used, field, 0)
+    field = jnp.where(used, field - divide(field.sum(axis=0, keepdims=True), samples), 0)
 
-    wide = len(values) < values.shape[1]
-    gram = values @ values.T if wide else values.T @ values
+    wide = len(field) < field.shape[1]
+    gram = field @ field.T if wide else field.T @ field
     squares, vectors = leading_eigenpairs(gram, n_components)
     real = squares > least_pivot(squares.dtype) * squares[0]
     if wide:
-        vectors = values.T @ vectors * inverse_root(squares, real)[None, :]
+        vectors = field.T @ vectors * inverse_root(squares, real)[None, :]
     status = status_if((samples < 2) | ~real[0], Status.TOO_FEW_SAMPLES)
     return Components(
         status=status,
@@ -99,7 +99,7 @@ def varimax(
 
     start = jnp.zeros((), int), jnp.eye(len(real)), jnp.zeros(()), components.count < 2
     _, rotation, _, settled = jax.lax.while_loop(
-        lambda s: (s[0] < max_iterations) & ~s[3], rotate, start
+        lambda s: (s[0].astype(float) < max_iterations) & ~s[3], rotate, start
     )
     variance = components.variance @ rotation**2
     order = jnp.argsort(-variance)
@@ -150,13 +150,11 @@ def project(
     so it never counts as zero. Steps that are wholly missing are NaN, and so is everything if the
     remaining cells cannot tell the modes apart. Linear in `field`.
     """
-    modes = shaped("loadings", loadings, cell=None, component=None)
-    values = shaped("field", field, time=None, cell=len(modes))
-    present = jnp.isfinite(values)
+    present = jnp.isfinite(field)
     rows = present.any(axis=1, keepdims=True)
     valid = jnp.all(present | ~rows, axis=0)
-    padding = jnp.diag(jnp.all(modes == 0, axis=0).astype(float))
-    modes = jnp.where(valid[:, None], modes, 0)
-    whitener = inverse_factor(modes.T @ modes + padding)
-    series = jnp.where(present, values, 0) @ modes @ whitener.T @ whitener
+    padding = jnp.diag(jnp.all(loadings == 0, axis=0).astype(float))
+    loadings = jnp.where(valid[:, None], loadings, 0)
+    whitener = inverse_factor(loadings.T @ loadings + padding)
+    series = jnp.where(present, field, 0) @ loadings @ whitener.T @ whitener
     return jnp.where(rows, series, jnp.nan)

@@ -4,7 +4,9 @@ import enum
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
+
+from netcs_jax.core.arrays import ArrayLike
 
 
 class Status(enum.IntEnum):

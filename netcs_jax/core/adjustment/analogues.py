@@ -2,10 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real
 
 from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
-from netcs_jax.core.arrays import check_count, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, check_count
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import solve_positive, with_penalty
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
@@ -51,23 +52,19 @@ def analogues(
 
     Static: `n_nearest`, `n_drawn`, `n_draws`, `degree`.
     """
-    field = shaped("circulation", circulation, time=None, cell=None)
-    library = shaped("library_circulation", library_circulation, year=None, cell=field.shape[1])
-    size = len(library)
-    warmth = shaped("library_temperature", library_temperature, year=size, target=None)
-    permitted = shaped("allowed", allowed, bool, time=len(field), year=size)
+    size = len(library_circulation)
     time = jnp.arange(size) if library_time is None else library_time
-    time = centred(shaped("library_time", time, year=size), jnp.ones(size, bool))
+    time = centred(time, jnp.ones(size, bool))
     check_count("n_drawn", n_drawn, 1)
     check_count("n_nearest", n_nearest, n_drawn)
     check_count("n_draws", n_draws, 1)
     check_count("degree", degree, 0)
 
-    steps, cells = complete(jnp.vstack([field, library]))
-    known, stocked = steps[: len(field)], steps[len(field) :]
-    field = jnp.where(known[:, None] & cells[None, :], field, 0)
-    library = jnp.where(stocked[:, None] & cells[None, :], library, 0)
-    gram, cross = library @ library.T, field @ library.T
+    steps, cells = complete(jnp.vstack([circulation, library_circulation]))
+    known, stocked = steps[: len(circulation)], steps[len(circulation) :]
+    circulation = jnp.where(known[:, None] & cells[None, :], circulation, 0)
+    library_circulation = jnp.where(stocked[:, None] & cells[None, :], library_circulation, 0)
+    gram, cross = library_circulation @ library_circulation.T, circulation @ library_circulation.T
     time *= inverse_spread(time, stocked)
     basis = jnp.stack([time**power for power in range(degree + 1)], axis=1)
 
@@ -110,10 +107,10 @@ def analogues(
             draws = jnp.where(count >= max(LEAST_LIBRARY, degree + 2), weights @ detrended, jnp.nan)
             return draws.mean(axis=0), draws.std(axis=0)
 
-        return jax.lax.map(of_step, (jax.random.split(key, len(field)), cross, permitted))
+        return jax.lax.map(of_step, (jax.random.split(key, len(circulation)), cross, allowed))
 
-    present = jnp.isfinite(warmth) & stocked[:, None]
-    outputs = by_gaps(rebuild, warmth, present)
+    present = jnp.isfinite(library_temperature) & stocked[:, None]
+    outputs = by_gaps(rebuild, library_temperature, present)
     valid = known[:, None] & present.any(axis=0, keepdims=True)
     dynamic, spread = (jnp.where(valid, output, jnp.nan) for output in outputs)
     status = status_if(jnp.isnan(dynamic).all() | ~cells.any(), Status.TOO_FEW_SAMPLES)

@@ -4,11 +4,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, Real
+from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
 from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped, unitless
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped, unitless
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.solve import inverse_factor, with_penalty
 from netcs_jax.core.modes import pca
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -62,19 +63,16 @@ def dea(
         folds: choose the J with the highest mean R² of the targets on them, and give `left_out`.
         penalty: a ridge penalty on the standardised EOF series. The paper has none.
     """
-    field = shaped("circulation", circulation, time=None, cell=None)
-    targets = shaped("temperature", temperature, time=len(field), target=None)
-    gmst, penalty = shaped("gmst", gmst, time=len(field)), shaped("penalty", penalty)
     check_count("n_modes", n_modes, 1)
-    modes = pca(field, min(n_modes, *field.shape))
-    steps, cells = complete(field)
+    modes = pca(circulation, min(n_modes, *circulation.shape))
+    steps, cells = complete(circulation)
     steps &= jnp.isfinite(gmst)
     series = centred(
-        jnp.where(steps[:, None] & cells[None], field, 0) @ modes.loadings, steps[:, None]
+        jnp.where(steps[:, None] & cells[None], circulation, 0) @ modes.loadings, steps[:, None]
     )
     scale = inverse_spread(series, steps)[None, :]
     x = jnp.column_stack([jnp.ones_like(gmst), centred(gmst, steps), series * scale])
-    present = jnp.isfinite(targets) & steps[:, None]
+    present = jnp.isfinite(temperature) & steps[:, None]
     live, columns = present.any(axis=0), jnp.arange(x.shape[1])
     penalties = jnp.where(columns < _FREE, 0, penalty)
 
@@ -115,7 +113,7 @@ def dea(
             kept = (~np.vstack([pairs, singles])).astype(float)
             return jax.lax.map(of_fit, (jnp.arange(len(kept)), kept))
 
-        table = jax.lax.stop_gradient(by_gaps(errors, targets, present, summed=True))[..., 0]
+        table = jax.lax.stop_gradient(by_gaps(errors, temperature, present, summed=True))[..., 0]
         inner = inner_errors(table[: folds.count, 0], table[: folds.count, 1])
         count = jnp.minimum(1 + least(table[folds.count :, 0].sum(axis=0), 0), modes.count)
         counts = 1 + least(inner, 1)
@@ -129,7 +127,7 @@ def dea(
         betas = jax.vmap(coefficients)(gram[None] - grams, moment[None] - moments, counts)
         return coefficients(gram, moment, count), folds.join(folds.split(used) @ betas)
 
-    beta, left_out = by_gaps(fit, targets, present)
+    beta, left_out = by_gaps(fit, temperature, present)
     b, maps = beta[1], beta[_FREE:]
     status = first_failure(
         modes.status,

@@ -3,9 +3,10 @@
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Int
+from jaxtyping import Array, Int
 
-from netcs_jax.core.arrays import check_count
+from netcs_jax.core.arrays import ArrayLike, check_count
+from netcs_jax.core.checks import checked
 
 
 class Folds(eqx.Module):
@@ -37,6 +38,7 @@ class Folds(eqx.Module):
         ]
 
 
+@checked
 def year_folds(year: Int[ArrayLike, " time"], n_folds: int = 5) -> Folds:
     """Deal whole years to the folds in turn. Runs on the host, so `year` cannot be traced.
 

@@ -7,13 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, Real
+from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds
 from netcs_jax.core.adjustment.memory_fit import FREE, FoldSums, MemorySettings
 from netcs_jax.core.adjustment.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.adjustment.tiles import Windows, take
-from netcs_jax.core.arrays import check_count, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, check_count, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.descent import descend
 from netcs_jax.core.modes import pca
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -105,7 +106,7 @@ def memory_ridge(
     *,
     time: Real[ArrayLike, " step"] | None = None,
     at: Int[ArrayLike, " time"] | None = None,
-    time_scales: Real[ArrayLike, " scale"] | tuple[float, ...] = (2.0, 10.0, 50.0),
+    time_scales: Real[ArrayLike, " scale"] = (2.0, 10.0, 50.0),
     n_modes: int = 32,
     n_iterations: int = 30,
     score: bool = False,
@@ -131,8 +132,6 @@ def memory_ridge(
     field = shaped("circulation", circulation, step=None, cell=windows.n_cells)
     clock = _Clock.of(field, time, at)
     targets = shaped("temperature", temperature, time=len(clock.at), target=windows.n_targets)
-    gmst = shaped("gmst", gmst, time=len(targets))
-    scales = shaped("time_scales", time_scales, scale=None)
     check_count("n_modes", n_modes, 1)
     check_count("n_iterations", n_iterations, 0)
     cells, steps = complete(field)[1], clock.known[clock.at] & jnp.isfinite(gmst)
@@ -176,7 +175,7 @@ def memory_ridge(
 
     # The last row keeps every fold.
     kept = jnp.vstack([1 - alone[: folds.count * score], jnp.ones((1, folds.count))])
-    start = MemorySettings(scales, jnp.full(len(scales) + 1, 1e-4), jnp.array(3.0, float))
+    start = MemorySettings(time_scales, jnp.full(len(time_scales) + 1, 1e-4), jnp.array(3.0, float))
     learned = jax.lax.map(
         lambda row: descend(partial(left_out_error, kept=row), start, _REACHES, n_iterations), kept
     )
@@ -198,7 +197,7 @@ def memory_ridge(
 
     beta, left_out, shared, singular = jax.lax.map(of_tile, (series, jnp.asarray(windows.targets)))
     status = first_failure(
-        status_if(~shared.all() | ~jnp.all(scales > 0), Status.FAILED_INPUT),
+        status_if(~shared.all() | ~jnp.all(time_scales > 0), Status.FAILED_INPUT),
         status_if(~jnp.all(clock.elapsed >= 1), Status.FAILED_INPUT),
         status_if(steps.sum() <= FREE, Status.TOO_FEW_SAMPLES),
         status_if(singular.any(), Status.ILL_CONDITIONED),

@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from netcs_jax.core.adjustment.missing import centred
-from netcs_jax.core.arrays import check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, check_count, divide
+from netcs_jax.core.checks import compiled
 
 
 @compiled("cycle", "freedom")
@@ -32,14 +33,13 @@ def nonstationary_normal(
     Static: `cycle`, `freedom`.
     """
     check_count("cycle", cycle, 1)
-    field = jnp.atleast_1d(jnp.asarray(series, float))
+    field = jnp.atleast_1d(series)
     steps = len(field)
     values = field.reshape(steps, -1)
-    phases = shaped("phase", jnp.arange(steps) % cycle if phase is None else phase, int, time=steps)
-    g = shaped("warming", warming, time=steps)
-    kept = jnp.isfinite(g) & (True if keep is None else shaped("keep", keep, bool, time=steps))
-    middle = divide(jnp.where(kept, g, 0).sum(), kept.sum(dtype=float))
-    x, used = centred(g, kept)[:, None], jnp.isfinite(values) & kept[:, None]
+    phases = jnp.arange(steps) % cycle if phase is None else phase
+    kept = jnp.isfinite(warming) & (True if keep is None else keep)
+    middle = divide(jnp.where(kept, warming, 0).sum(), kept.sum(dtype=float))
+    x, used = centred(warming, kept)[:, None], jnp.isfinite(values) & kept[:, None]
 
     def total(terms: Array) -> Array:
         return jax.ops.segment_sum(jnp.where(used, terms, 0), phases, cycle)
@@ -57,7 +57,7 @@ def nonstationary_normal(
         return jnp.where(weight > 0.01, divide(smoother @ (fitted * curve), weight), jnp.nan)
 
     f, h = smooth(mean_y - slope * mean_x, freedom[0]), smooth(slope, freedom[1])
-    return (f[phases] + (g - middle)[:, None] * h[phases]).reshape(field.shape)
+    return (f[phases] + (warming - middle)[:, None] * h[phases]).reshape(field.shape)
 
 
 def _periodic_spline(cycle: int, degrees: int) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Ridge regression with unpenalised columns."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
 from netcs_jax.core.adjustment.missing import by_gaps
-from netcs_jax.core.arrays import Scalar, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.solve import solve_positive, with_penalty
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
@@ -26,7 +27,7 @@ class RidgeFit(Result):
 def ridge(
     x: Real[ArrayLike, "time predictor"],
     y: Real[ArrayLike, "time *target"],
-    penalty: Scalar,
+    penalty: Real[ArrayLike, "*each"],
     *,
     unpenalized: Real[ArrayLike, "time *column"] | Bool[ArrayLike, " predictor"] | None = None,
     keep: Bool[ArrayLike, " time"] | None = None,
@@ -41,7 +42,6 @@ def ridge(
         penalty: one number, or one a predictor.
         unpenalized: further columns u, such as ones and GMST; or a mask of the columns of `x`.
     """
-    x = shaped("x", x, time=None, predictor=None)
     steps, width = x.shape
     if width > MAX_PREDICTORS:
         raise ValueError(
@@ -60,7 +60,7 @@ def ridge(
     free = shaped("unpenalized", free[:, None] if free.ndim == 1 else free, time=steps, column=None)
     known = jnp.isfinite(x).all(axis=1) & jnp.isfinite(free).all(axis=1)
     x, free = jnp.where(known[:, None], x, 0), jnp.where(known[:, None], free, 0)
-    kept = known if keep is None else known & shaped("keep", keep, bool, time=steps)
+    kept = known if keep is None else known & keep
     present = jnp.isfinite(targets) & kept[:, None]
 
     def fit(rows: Array, values: Array) -> tuple[Array, Array]:

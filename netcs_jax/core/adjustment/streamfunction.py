@@ -3,9 +3,10 @@
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, shaped
+from netcs_jax.core.checks import checked, compiled
 
 EARTH_RADIUS = 6.3712e6
 MAX_LATITUDES = 400
@@ -18,6 +19,7 @@ class Harmonics(eqx.Module):
     n_lon: int = eqx.field(static=True)
 
 
+@checked
 def harmonics(lat: Real[ArrayLike, " lat"], n_lon: int, radius: float = EARTH_RADIUS) -> Harmonics:
     """Precompute the fit on the host, for latitudes in degrees in any order and spacing.
 
@@ -56,7 +58,7 @@ def streamfunction(
     A step with any missing wind is NaN throughout.
     """
     maps = shaped("harmonics", harmonics.maps, side=2, wavenumber=None, lat=None, other=None)
-    winds = jnp.stack([jnp.asarray(u, float), jnp.asarray(v, float)])
+    winds = jnp.stack([u, v])
     if winds.shape[-2:] != (maps.shape[2], harmonics.n_lon) or winds.ndim < 3:
         raise ValueError(
             f"The winds must end in the shape {maps.shape[2], harmonics.n_lon}, "

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Int, Real
+from jaxtyping import Array, Int, Real
 
 from netcs_jax.core.adjustment.elimination import cell_order, work
+from netcs_jax.core.arrays import ArrayLike
+from netcs_jax.core.checks import checked
 
 Size = tuple[int, int]
 _MOST_SLOTS, _LARGEST_SIDE = 256, 16
@@ -38,6 +40,7 @@ def take(values: Array, columns: ArrayLike, fill: float | bool = 0.0) -> Array:
     return values.at[..., columns].get(mode="fill", fill_value=values.dtype.type(fill))
 
 
+@checked
 def windows(
     lat: Real[ArrayLike, " lat"] | Sequence[float],
     lon: Real[ArrayLike, " lon"] | Sequence[float],

@@ -3,19 +3,19 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, Real
+from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.missing import centred
 from netcs_jax.core.arrays import (
+    ArrayLike,
     Scalar,
     check_count,
-    compiled,
     divide,
     inverse_root,
     root,
-    shaped,
     unitless,
 )
+from netcs_jax.core.checks import compiled
 
 
 class Line(eqx.Module):
@@ -51,11 +51,10 @@ def seasonal_means(
     Static: `n_seasons`.
     """
     check_count("n_seasons", n_seasons, 1)
-    values = jnp.atleast_1d(jnp.asarray(series, float))
-    index = shaped("season", season, int, time=len(values))
+    values = jnp.atleast_1d(series)
     present = jnp.isfinite(values)
     total, count, length = (
-        jax.ops.segment_sum(terms, index, n_seasons)
+        jax.ops.segment_sum(terms, season, n_seasons)
         for terms in (jnp.where(present, values, 0), present.astype(float), jnp.ones_like(values))
     )
     return jnp.where((count > 0) & (count >= least_share * length), divide(total, count), jnp.nan)
@@ -67,8 +66,8 @@ def fit_line(series: Real[ArrayLike, "time *space"], x: Real[ArrayLike, " time"]
 
     For a trend per decade, pass seasonal means and the years over ten. A constant `x` has slope 0.
     """
-    values = jnp.atleast_1d(jnp.asarray(series, float))
-    x = shaped("x", x, time=len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    values = jnp.atleast_1d(series)
+    x = x.reshape(-1, *[1] * (values.ndim - 1))
     used = jnp.isfinite(values) & jnp.isfinite(x)
     count = used.sum(axis=0, dtype=float)
     dx, dy = centred(x, used), centred(values, used)
@@ -85,9 +84,6 @@ def r_squared(
     prediction: Real[ArrayLike, "time *space"], truth: Real[ArrayLike, "time *space"]
 ) -> Float[Array, "*space"]:
     """1 − Σ(truth − prediction)² / Σ(truth − its mean)², where both are present."""
-    prediction, truth = jnp.asarray(prediction, float), jnp.asarray(truth, float)
-    if prediction.shape != truth.shape:
-        raise ValueError(f"The shapes {prediction.shape} and {truth.shape} differ")
     used = jnp.isfinite(prediction) & jnp.isfinite(truth)
     total = jnp.sum(centred(truth, used) ** 2, axis=0)
     misses = jnp.where(used, truth, 0) - jnp.where(used, prediction, 0)
@@ -97,8 +93,6 @@ def r_squared(
 @compiled()
 def trend_skill(estimate: Real[ArrayLike, " cell"], truth: Real[ArrayLike, " cell"]) -> TrendSkill:
     """Score estimated trends against true ones, unweighted. Make cells NaN to leave them out."""
-    estimate = shaped("estimate", estimate, cell=None)
-    truth = shaped("truth", truth, cell=len(estimate))
     used = jnp.isfinite(estimate) & jnp.isfinite(truth)
     a, b = unitless(centred(estimate, used)), unitless(centred(truth, used))
     right = jnp.sum(used & (jnp.sign(estimate) == jnp.sign(truth)), dtype=float)

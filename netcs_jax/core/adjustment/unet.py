@@ -1,14 +1,16 @@
 """A U-Net from circulation maps to temperature (Ronneberger et al. 2015; Cariou et al. 2025)."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from netcs_jax.core.arrays import check_count, shaped
+from netcs_jax.core.arrays import ArrayLike, check_count, shaped
+from netcs_jax.core.checks import checked
 
 _PLACE_CHANNELS, _BATCH = 3, 32
 
@@ -52,10 +54,11 @@ class UNet(eqx.Module):
     """The targets' positions and the input's and output's scales, which training leaves alone."""
     wraps: bool = eqx.field(static=True)
 
+    @checked
     def __init__(
         self,
         key: PRNGKeyArray,
-        shape: tuple[int, int],
+        shape: Sequence[Any],
         *,
         positions: Real[ArrayLike, "target 2"] | None = None,
         width: int = 8,
@@ -109,14 +112,14 @@ class UNet(eqx.Module):
     @eqx.filter_jit
     def __call__(self, circulation: Real[ArrayLike, "time lat lon"]) -> Float[Array, "time target"]:
         """Temperature anomalies. A missing cell counts as zero, and a missing map gives NaN."""
-        maps = self.checked(circulation)
+        maps = self.as_maps(circulation)
         padded = jnp.pad(maps, ((0, -len(maps) % _BATCH), (0, 0), (0, 0)))
         with jax.default_matmul_precision("highest"):
             scaled = jax.lax.map(self.standardised, padded.reshape(-1, _BATCH, *self.shape))
         values = scaled.reshape(len(padded), -1)[: len(maps)] * self.output_scale
         return jnp.where(jnp.isfinite(maps).any(axis=(1, 2))[:, None], values, jnp.nan)
 
-    def checked(self, circulation: ArrayLike) -> Array:
+    def as_maps(self, circulation: ArrayLike) -> Array:
         rows, columns = self.shape
         return shaped(
             "circulation", circulation, self.place.dtype, time=None, lat=rows, lon=columns

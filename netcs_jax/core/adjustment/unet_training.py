@@ -4,10 +4,11 @@ from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
 from netcs_jax.core.adjustment.unet import UNet
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 # An epoch must lower the loss by this share to count as progress.
@@ -34,8 +35,8 @@ def train_unet(
     validation: Bool[ArrayLike, " time"],
     *,
     learning_rate: Scalar = 4e-3,
-    max_epochs: Scalar = 40,
-    patience: Scalar = 3,
+    max_epochs: Int[ArrayLike, ""] = 40,
+    patience: Int[ArrayLike, ""] = 3,
     batch: int = 32,
 ) -> TrainedUNet:
     """Minimise the squared error by Adam, until `patience` epochs bring no progress on validation.
@@ -50,13 +51,12 @@ def train_unet(
     import optax
 
     check_count("batch", batch, 1)
-    maps = network.checked(circulation)
+    maps = network.as_maps(circulation)
     dtype, n_targets = maps.dtype, len(network.own_output)
     targets = shaped("temperature", temperature, dtype, time=len(maps), target=n_targets)
-    held_out = shaped("validation", validation, bool, time=len(maps))
     present = jnp.isfinite(targets) & jnp.isfinite(maps).any(axis=(1, 2))[:, None]
     targets = divide(jnp.where(present, targets, 0), network.output_scale)
-    training, held_out = present.any(axis=1) & ~held_out, present.any(axis=1) & held_out
+    training, validation = present.any(axis=1) & ~validation, present.any(axis=1) & validation
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
     def squares(network: UNet, rows: Array, counted: Array) -> tuple[Array, Array]:
@@ -68,13 +68,13 @@ def train_unet(
         return -(-rows.sum() // batch)
 
     def validate(network: UNet) -> Array:
-        order = jnp.argsort(~held_out)
+        order = jnp.argsort(~validation)
 
         def add(index: Array, sums: Array) -> Array:
             places = index * batch + jnp.arange(batch)
-            return sums + jnp.stack(squares(network, order[places], places < held_out.sum()))
+            return sums + jnp.stack(squares(network, order[places], places < validation.sum()))
 
-        return divide(*jax.lax.fori_loop(0, batches(held_out), add, jnp.zeros(2, dtype)))
+        return divide(*jax.lax.fori_loop(0, batches(validation), add, jnp.zeros(2, dtype)))
 
     def epoch(state: tuple) -> tuple:
         done, stale, rate, best, least, current = state
@@ -104,7 +104,7 @@ def train_unet(
         lambda state: (state[0] < max_epochs) & (state[1] < patience), epoch, start
     )
     status = first_failure(
-        status_if(~training.any() | ~held_out.any(), Status.TOO_FEW_SAMPLES),
+        status_if(~training.any() | ~validation.any(), Status.TOO_FEW_SAMPLES),
         status_if(~jnp.isfinite(last[0].output).all(), Status.NOT_CONVERGED),
     )
     best = jax.tree.map(lambda leaf: nan_unless_ok(status, leaf), best)

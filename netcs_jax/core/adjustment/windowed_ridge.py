@@ -6,13 +6,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
 from netcs_jax.core.adjustment.elimination import solve_windows, window_mask
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
 from netcs_jax.core.adjustment.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.adjustment.tiles import Windows, take
-from netcs_jax.core.arrays import compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import with_penalty
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -65,7 +66,7 @@ def windowed_ridge(
     gmst: Real[ArrayLike, " time"],
     windows: Windows,
     *,
-    penalty: Real[ArrayLike, "*candidate"] | float | int | None = None,
+    penalty: Real[ArrayLike, "*candidate"] | None = None,
     folds: Folds | None = None,
     score: bool = False,
 ) -> WindowedRidge:
@@ -82,13 +83,12 @@ def windowed_ridge(
     """
     field = shaped("circulation", circulation, time=None, cell=windows.n_cells)
     targets = shaped("temperature", temperature, time=len(field), target=windows.n_targets)
-    gmst = shaped("gmst", gmst, time=len(field))
     if penalty is None:
         shares = _PENALTY_SHARES[
             10 * least_pivot(field.dtype) <= _PENALTY_SHARES * np.prod(windows.box)
         ]
         penalty = shares * len(field) * np.prod(windows.box)
-    penalties = jnp.asarray(penalty, float).ravel()
+    penalties = penalty.ravel()
     if folds is None and (score or len(penalties) > 1):
         raise ValueError("Scoring, and choosing among penalties, need folds")
     if folds is None or not (score or len(penalties) > 1):

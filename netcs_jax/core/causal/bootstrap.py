@@ -1,14 +1,13 @@
 """How sure each link is, by a block bootstrap of PCMCI."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real, Shaped
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real, Shaped
 
-from netcs_jax.core.arrays import Scalar, check_count, check_probability, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, check_count, check_probability
 from netcs_jax.core.causal.pcmci import CausalGraph, discover
 from netcs_jax.core.causal.problem import checked_problem, parent_capacity
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.status import Result, Status, nan_unless_ok
 
 
@@ -23,6 +22,7 @@ class LinkConfidence(Result):
     """The central interval of the MCI partial correlation."""
 
 
+@checked
 def bootstrap_links(
     series: Real[ArrayLike, "time series"],
     key: PRNGKeyArray,
@@ -32,7 +32,7 @@ def bootstrap_links(
     block_length: int | None = None,
     confidence: Scalar = 0.9,
     tau_min: int = 0,
-    pc_alpha: Scalar | Sequence[Scalar] = 0.05,
+    pc_alpha: Levels = 0.05,
     alpha: Scalar = 0.05,
     fdr: bool = False,
     keep: Bool[ArrayLike, " time"] | None = None,
@@ -56,14 +56,14 @@ def bootstrap_links(
 
     def one(counted: Array) -> CausalGraph:
         return discover(
-            problem._replace(counted=counted), shaped("alpha", alpha), lags, capacity, fdr
+            problem._replace(counted=counted), jnp.asarray(alpha, float), lags, capacity, fdr
         )
 
     if capacity is None:
         graphs = jax.tree.map(lambda *fields: jnp.stack(fields), *map(one, counts))
     else:
         graphs = jax.vmap(one)(counts)
-    return _summarise(graphs, shaped("confidence", confidence))
+    return _summarise(graphs, confidence)
 
 
 @compiled("resamples", "length")
@@ -82,7 +82,7 @@ def _multiplicities(counted: Array, key: PRNGKeyArray, resamples: int, length: i
 
 
 @compiled()
-def _summarise(graphs: CausalGraph, confidence: Array) -> LinkConfidence:
+def _summarise(graphs: CausalGraph, confidence: Scalar) -> LinkConfidence:
     status = graphs.status[jnp.argmax(graphs.status != Status.OK.value)]
     low, high = jnp.quantile(
         graphs.val_matrix, jnp.stack([1 - confidence, 1 + confidence]) / 2, axis=0

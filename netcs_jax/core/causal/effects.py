@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Real, Shaped
+from jaxtyping import Array, Bool, Float, Real, Shaped
 
-from netcs_jax.core.arrays import compiled, is_traced, round_up, shaped
+from netcs_jax.core.arrays import ArrayLike, is_traced, round_up, shaped
 from netcs_jax.core.causal.pcmci import CausalGraph
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.linalg.cholesky import regress
 from netcs_jax.core.loops import batch_size
 from netcs_jax.core.series.lagged import counted_steps, lagged_correlation
@@ -28,6 +29,7 @@ class CausalEffects(Result):
     """Average mediated effect: the mean over pairs of others of max_τ |Ψ − Ψ without the node|."""
 
 
+@checked
 def causal_effects(
     series: Real[ArrayLike, "time series"],
     links: Bool[ArrayLike, "series series lag"] | CausalGraph,

@@ -1,11 +1,9 @@
 """PCMCI: from series to a graph of lagged links."""
 
-from collections.abc import Sequence
-
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real, Shaped
+from jaxtyping import Array, Bool, Float, Real, Shaped
 
-from netcs_jax.core.arrays import Scalar, check_probability, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, check_probability
 from netcs_jax.core.causal.mci import mci_correlations
 from netcs_jax.core.causal.multiple_tests import benjamini_hochberg
 from netcs_jax.core.causal.problem import (
@@ -17,6 +15,7 @@ from netcs_jax.core.causal.problem import (
     parent_links,
 )
 from netcs_jax.core.causal.student import correlation_p_value
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.loops import in_small_batches
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
@@ -34,12 +33,13 @@ class CausalGraph(Result):
     """The conditions that the selection step chose."""
 
 
+@checked
 def pcmci(
     series: Real[ArrayLike, "time series"],
     *,
     tau_max: int,
     tau_min: int = 0,
-    pc_alpha: Scalar | Sequence[Scalar] = 0.05,
+    pc_alpha: Levels = 0.05,
     alpha: Scalar = 0.05,
     keep: Bool[ArrayLike, " time"] | None = None,
     segment: Shaped[ArrayLike, " time"] | None = None,
@@ -68,7 +68,7 @@ def pcmci(
     problem, lags = checked_problem(series, tau_min, tau_max, pc_alpha, keep, segment)
     check_probability("alpha", alpha)
     capacity = parent_capacity(problem, lags, max_parents)
-    return discover(problem, shaped("alpha", alpha), lags, capacity, fdr)
+    return discover(problem, jnp.asarray(alpha, float), lags, capacity, fdr)
 
 
 def discover(

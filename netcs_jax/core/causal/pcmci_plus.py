@@ -6,9 +6,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
-from jaxtyping import Array, ArrayLike, Bool, Real, Shaped
+from jaxtyping import Array, Bool, Real, Shaped
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, is_traced
 from netcs_jax.core.causal.mci import mci_test
 from netcs_jax.core.causal.orientation import orient, unshielded_triples
 from netcs_jax.core.causal.pcmci import CausalGraph
@@ -20,6 +20,7 @@ from netcs_jax.core.causal.problem import (
     parent_links,
 )
 from netcs_jax.core.causal.subsets import Evidence, pool_sizes, run_subset_tests
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.status import Status, nan_unless_ok
 
 # Subsets of 27 neighbours are past the limit on tests already.
@@ -35,6 +36,7 @@ class OrientedGraph(CausalGraph):
     """Lag-0 links that the rules orient both ways; symmetric."""
 
 
+@checked
 def pcmci_plus(
     series: Real[ArrayLike, "time series"],
     *,
@@ -56,8 +58,7 @@ def pcmci_plus(
     Other arguments are as in `pcmci`. Static: `tau_max`, `max_parents`, `max_neighbours`.
     The result is that of a discrete search, and carries no gradient.
     """
-    alpha = jax.lax.stop_gradient(shaped("pc_alpha", pc_alpha))
-    values = jax.lax.stop_gradient(shaped("series", series, time=None, series=None))
+    values, alpha = (jax.lax.stop_gradient(jnp.asarray(x, float)) for x in (series, pc_alpha))
     problem, lags = checked_problem(values, 0, tau_max, alpha, keep, segment)
     conditions = find_conditions(problem, lags, parent_capacity(problem, lags, max_parents))
     search = partial(_search, conditions, alpha, len(lags))

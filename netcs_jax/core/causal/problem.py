@@ -1,21 +1,20 @@
 """What PCMCI, PCMCI+ and the bootstrap share: checked input, the parent search, and its verdict."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
 from netcs_jax.core.arrays import (
-    Scalar,
+    ArrayLike,
+    Levels,
     check_count,
     check_probability,
-    compiled,
     is_traced,
     round_up,
-    shaped,
 )
 from netcs_jax.core.causal.selection import Parents, select_eagerly, select_with_room
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import whiten
 from netcs_jax.core.series.lagged import counted_steps, lagged_correlation
 from netcs_jax.core.status import Status, first_failure, status_if
@@ -46,12 +45,12 @@ def checked_problem(
     series: ArrayLike,
     tau_min: int,
     tau_max: int,
-    pc_alpha: Scalar | Sequence[Scalar],
+    pc_alpha: Levels,
     keep: ArrayLike | None,
     segment: ArrayLike | None,
 ) -> tuple[Problem, range]:
     """The problem and its lags."""
-    values = shaped("series", series, time=None, series=None)
+    values = jnp.asarray(series, float)
     steps, n_series = values.shape
     check_count("tau_min", tau_min, 0)
     check_count("tau_max", tau_max, max(1, tau_min))
@@ -68,7 +67,7 @@ def checked_problem(
             "first axis."
         )
     check_probability("pc_alpha", pc_alpha)
-    levels = shaped("pc_alpha", jnp.atleast_1d(jnp.asarray(pc_alpha)), level=None)
+    levels = jnp.array(pc_alpha, float, ndmin=1).ravel()
     if not levels.size:
         raise ValueError("pc_alpha needs at least one level")
     counted = _counted_steps(values, 2 * tau_max, keep, segment)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
-from netcs_jax.core.arrays import compiled, round_up
+from netcs_jax.core.arrays import ArrayLike, round_up
 from netcs_jax.core.causal.student import critical_correlation
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot, regress
 from netcs_jax.core.loops import ensemble_max
 from netcs_jax.core.status import Status, first_failure, status_if

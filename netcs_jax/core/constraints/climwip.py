@@ -5,9 +5,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.netcs import floored, model_means, performance_weights
 from netcs_jax.core.constraints.quantile import median
 from netcs_jax.core.constraints.trials import Trials
@@ -28,12 +29,7 @@ def model_separation(
     The median is that of all pairs of members with a target, the zero diagonal included. On the
     diagonal stands the mean distance between a model's members, NaN if it has only one.
     """
-    model, target = shaped("model", model, int, member=None), shaped("target", target, model=None)
-    pairwise = shaped("pairwise", pairwise, diagnostic=None, member=len(model), other=len(model))
-    shares, counted = (
-        shaped("shares", shares, diagnostic=len(pairwise)),
-        jnp.isfinite(target)[model],
-    )
+    counted = jnp.isfinite(target)[model]
     pairwise = (pairwise + pairwise.swapaxes(1, 2)) / 2 * (1 - jnp.eye(len(model)))[None]
     pairs = jnp.outer(counted, counted).ravel()
     medians = jax.lax.map(lambda matrix: median(matrix.ravel(), pairs), pairwise)
@@ -55,12 +51,10 @@ def independence_width(
 
     If no model has two members, the closest pair of models stands in for the first.
     """
-    included = shaped("include", include, bool, model=None)
-    matrix = shaped("separation", separation, model=len(included), other=len(included))
-    pairs = jnp.outer(included, included) & ~jnp.eye(len(included), dtype=bool)
-    within = jnp.nanmean(jnp.where(included, jnp.diagonal(matrix), jnp.nan))
-    within = jnp.where(jnp.isnan(within), jnp.min(matrix, where=pairs, initial=jnp.inf), within)
-    return (within + jnp.mean(matrix, where=pairs)) / 2
+    pairs = jnp.outer(include, include) & ~jnp.eye(len(include), dtype=bool)
+    within = jnp.nanmean(jnp.where(include, jnp.diagonal(separation), jnp.nan))
+    within = jnp.where(jnp.isnan(within), jnp.min(separation, where=pairs, initial=jnp.inf), within)
+    return (within + jnp.mean(separation, where=pairs)) / 2
 
 
 @compiled()
@@ -68,11 +62,9 @@ def independence_weights(
     separation: Real[ArrayLike, "model model"], sigma_s: Scalar, include: Bool[ArrayLike, " model"]
 ) -> Float[Array, " model"]:
     """1 / (1 + Σ_{j≠i} exp(−(Sᵢⱼ/σ_S)²)), summed over the included models."""
-    included = shaped("include", include, bool, model=None)
-    matrix = shaped("separation", separation, model=len(included), other=len(included))
-    others = ~jnp.eye(len(included), dtype=bool)
-    alike = jnp.exp(-((jnp.where(others, matrix, 0) / shaped("sigma_s", sigma_s)) ** 2))
-    return 1 / (1 + jnp.where(others, alike, 0) @ included.astype(float))
+    others = ~jnp.eye(len(include), dtype=bool)
+    alike = jnp.exp(-((jnp.where(others, separation, 0) / sigma_s) ** 2))
+    return 1 / (1 + jnp.where(others, alike, 0) @ include.astype(float))
 
 
 @compiled()

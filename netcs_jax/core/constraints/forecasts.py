@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide
+from netcs_jax.core.checks import compiled
 
 TAIL = 0.1
 """Coverage is that of the range between this quantile and one less it."""
@@ -18,9 +19,8 @@ def crps(
 
     NaN values are left out. A NaN or negative weight, or no value left, gives NaN.
     """
-    values = shaped("values", values, model=None)
-    weights, known = shaped("weights", weights, model=len(values)), jnp.isfinite(values)
-    errors = jnp.where(known, values, 0) - shaped("truth", truth)
+    known = jnp.isfinite(values)
+    errors = jnp.where(known, values, 0) - truth
     used = jnp.where(known, weights, 0)
     score = crps_from_gaps(used, jnp.abs(errors), jnp.abs(errors[:, None] - errors[None, :]))
     return jnp.where(jnp.all(weights >= 0) & (used.sum() > 0), score, jnp.nan)

@@ -2,10 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped, unitless
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide, inverse_root, unitless
 from netcs_jax.core.causal.student import correlation_p_value
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import whiten
 from netcs_jax.core.loops import in_small_batches
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
@@ -47,8 +48,6 @@ def emergent_relation(
     a NaN y take no part; a NaN x fails. At least eight are needed. The kernel's parameters carry no
     gradient.
     """
-    y = shaped("y", y, model=None)
-    x, at = shaped("x", x, model=len(y)), shaped("at", at, point=None)
     if len(y) > MAX_RELATION_MODELS:
         raise ValueError(f"{len(y)} models are past the limit of {MAX_RELATION_MODELS}")
     known, models = jnp.isfinite(y), jnp.arange(len(y))

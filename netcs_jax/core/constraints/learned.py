@@ -4,9 +4,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide, shaped
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.netcs import floored
 from netcs_jax.core.constraints.trials import Trials
 from netcs_jax.core.descent import descend
@@ -30,11 +31,10 @@ def learned_weights(
     include: Bool[ArrayLike, " model"],
 ) -> Float[Array, " model"]:
     """w = (1 − ε)·softmax(−Σₖ rateₖ Dₖ²) + ε/n over the n included models."""
-    included = shaped("include", include, bool, model=None)
-    distances = shaped("distances", distances, diagnostic=len(settings.rates), model=len(included))
-    exponent = -settings.rates @ jnp.where(included[None, :], distances, 0) ** 2
-    sharp = (1 - settings.equal_share) * jax.nn.softmax(exponent, where=included)
-    return floored(sharp + settings.equal_share / included.sum(dtype=float), included)
+    distances = shaped("distances", distances, diagnostic=len(settings.rates), model=len(include))
+    exponent = -settings.rates @ jnp.where(include[None, :], distances, 0) ** 2
+    sharp = (1 - settings.equal_share) * jax.nn.softmax(exponent, where=include)
+    return floored(sharp + settings.equal_share / include.sum(dtype=float), include)
 
 
 @compiled()

@@ -3,9 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax.scipy.stats import norm
-from jaxtyping import Array, ArrayLike, Float, Int, Real
+from jaxtyping import Array, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, root, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide, root
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.forecasts import TAIL
 from netcs_jax.core.constraints.netcs import model_means
 from netcs_jax.core.constraints.trials import Skill, gaps_between, groups_or_models, judged, outside
@@ -20,16 +21,13 @@ def linear_constraint(
     The variance is s²(1 + 1/n + (x − x̄)²/Σ(xᵢ − x̄)²). Models with a NaN target take no part, and
     fewer than three give NaN.
     """
-    target = shaped("target", target, model=None)
     known, count = jnp.isfinite(target), jnp.isfinite(target).sum(dtype=float)
-    x, y = (
-        jnp.where(known, v, 0) for v in (shaped("predictor", predictor, model=len(target)), target)
-    )
+    x, y = (jnp.where(known, v, 0) for v in (predictor, target))
     centre, level = divide(x.sum(), count), divide(y.sum(), count)
     x, y, at = (
         jnp.where(known, x - centre, 0),
         jnp.where(known, y - level, 0),
-        shaped("observed", observed) - centre,
+        observed - centre,
     )
     slope = divide(x @ y, x @ x)
     variance = divide(jnp.sum((y - slope * x) ** 2), count - 2)
@@ -49,14 +47,7 @@ def linear_constraint_skill(
     group: Int[ArrayLike, " model"] | None = None,
 ) -> Skill:
     """The perfect-model test of `linear_constraint` on model means; see `perfect_model_skill`."""
-    predictor, target = (
-        shaped("predictor", predictor, member=None),
-        shaped("target", target, model=None),
-    )
-    model, groups = (
-        shaped("model", model, int, member=len(predictor)),
-        groups_or_models(group, len(target)),
-    )
+    groups = groups_or_models(group, len(target))
     means, allowed = (
         model_means(predictor, model, n_models=len(target)),
         outside(groups, model, target),

@@ -5,9 +5,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.forecasts import range_tests
 from netcs_jax.core.constraints.quantile import median
 from netcs_jax.core.loops import batch_size
@@ -40,11 +41,10 @@ def model_means(
     Static: `n_models`.
     """
     check_count("n_models", n_models, 1)
-    values = jnp.atleast_1d(jnp.asarray(values, float))
-    index = shaped("model", model, int, member=len(values))
-    count = jax.ops.segment_sum(jnp.ones_like(values), index, n_models)
-    means = divide(jax.ops.segment_sum(values, index, n_models), count)
-    return jnp.where((count > 0) & jnp.all((index >= 0) & (index < n_models)), means, jnp.nan)
+    values = jnp.atleast_1d(values)
+    count = jax.ops.segment_sum(jnp.ones_like(values), model, n_models)
+    means = divide(jax.ops.segment_sum(values, model, n_models), count)
+    return jnp.where((count > 0) & jnp.all((model >= 0) & (model < n_models)), means, jnp.nan)
 
 
 @compiled()
@@ -58,11 +58,9 @@ def performance_weights(
 
     A NaN distance among them, the mark of a failed member, makes every weight NaN.
     """
-    distance = shaped("distance", distance, model=None)
-    sigma = shaped("sigma", sigma)
     included = jnp.ones(len(distance), bool)
     if include is not None:
-        included = shaped("include", include, bool, model=len(distance))
+        included = include
     exponent = -((jnp.where(included, distance, 0) / sigma) ** 2)
     weights = floored(jax.nn.softmax(exponent, where=included), included)
     return jnp.where(sigma > 0, weights, jnp.nan)
@@ -83,8 +81,8 @@ def calibrate_sigma(
     weighted 10–90 % range. Returns infinity if no σ passes, and NaN if a distance is NaN.
     `distance` is already scaled by its median. Models with a NaN target take no part.
     """
-    distance = jax.lax.stop_gradient(shaped("distance", distance, model=None))
-    target = jax.lax.stop_gradient(shaped("target", target, model=len(distance)))
+    distance = jax.lax.stop_gradient(distance)
+    target = jax.lax.stop_gradient(target)
     included, models = jnp.isfinite(target), jnp.arange(len(target))
     sigmas = jnp.asarray(_SIGMAS, float)
 
@@ -115,8 +113,6 @@ def netcs_weights(
     σ comes from `calibrate_sigma` unless given, and the diagnostics' `shares` are equal unless
     given. Differentiable in `distances`, `sigma` and `shares`.
     """
-    target = shaped("target", target, model=None)
-    distances = shaped("distances", distances, diagnostic=None, model=len(target))
     included = jnp.isfinite(target)
     usable = jnp.isfinite(distances) & (distances >= 0)
     cleaned = jnp.where(usable, distances, 0)
@@ -125,11 +121,9 @@ def netcs_weights(
     if sigma is None:
         widths = jax.vmap(calibrate_sigma, in_axes=(0, None))(scaled, target)
     else:
-        widths = shaped("sigma", sigma, diagnostic=len(distances))
+        widths = sigma
     each = jax.vmap(partial(performance_weights, include=included))(scaled, widths)
-    parts = (
-        jnp.ones(len(each)) if shares is None else shaped("shares", shares, diagnostic=len(each))
-    )
+    parts = jnp.ones(len(each)) if shares is None else shares
     parts /= parts.sum()
     bad_input = jnp.any(included[None, :] & ~usable) | ~jnp.all((widths > 0) & (parts >= 0))
     status = first_failure(

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import check_probability, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, check_probability, divide
+from netcs_jax.core.checks import checked, compiled
 
 
+@checked
 def weighted_quantile(
     values: Real[ArrayLike, " model"],
     weights: Real[ArrayLike, " model"],
@@ -20,8 +22,7 @@ def weighted_quantile(
     weight, or no value left, gives NaN. Differentiable in all three arguments.
     """
     check_probability("q", q)
-    numbers = shaped("values", values, model=None)
-    return _quantile(numbers, shaped("weights", weights, model=len(numbers)), jnp.asarray(q, float))
+    return _quantile(*(jnp.asarray(x, float) for x in (values, weights, q)))
 
 
 @compiled()

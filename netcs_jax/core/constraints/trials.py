@@ -5,9 +5,10 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, Real
+from jaxtyping import Array, Float, Int, Real
 
-from netcs_jax.core.arrays import compiled, divide, root, shaped
+from netcs_jax.core.arrays import ArrayLike, divide, root
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.forecasts import crps_from_gaps, range_tests
 from netcs_jax.core.constraints.netcs import MIN_MODELS, model_means
 from netcs_jax.core.constraints.quantile import median
@@ -26,11 +27,6 @@ def scaled_distances(
     With `over_members` (static) the median is that of their members, as in ClimWIP. A median of
     zero gives NaN.
     """
-    distances = shaped("distances", distances, diagnostic=None, member=None)
-    model, target = (
-        shaped("model", model, int, member=distances.shape[1]),
-        shaped("target", target, model=None),
-    )
     means, included = model_means(distances.T, model, n_models=len(target)).T, jnp.isfinite(target)
     rows, counted = (distances, included[model]) if over_members else (means, included)
     middle = jax.vmap(median, in_axes=(0, None))(rows, counted)[:, None]
@@ -73,8 +69,6 @@ def perfect_model_trials(
     over_members: bool = False,
 ) -> Trials:
     """The trials of distances in which `other` is the truth. Only which targets are NaN matters."""
-    model, target = shaped("model", model, int, member=None), shaped("target", target, model=None)
-    pairwise = shaped("pairwise", pairwise, diagnostic=None, member=len(model), other=len(model))
 
     def of_truth(truth: tuple[Array, Array]) -> Array:
         others = target.at[truth[1]].set(jnp.nan)
@@ -115,17 +109,8 @@ def perfect_model_skill(
             with any NaN takes no part.
         group: each model's family, from 0 and below the number of models; by default its own.
     """
-    weights = shaped("weights", weights, member=None, model=None)
-    model = shaped("model", model, int, member=len(weights))
-    values = shaped(
-        "target",
-        jnp.reshape(target, (jnp.shape(target)[0], -1)),
-        model=weights.shape[1],
-        point=None,
-    )
-    areas = (
-        jnp.ones(values.shape[1]) if area is None else shaped("area", area, point=values.shape[1])
-    )
+    values = target.reshape(len(target), -1)
+    areas = jnp.ones(values.shape[1]) if area is None else area
     areas, level = areas / areas.sum(), values.sum(axis=1)
     groups, gaps = groups_or_models(group, len(values)), gaps_between(values, areas)
     counted = outside(groups, model, level) & jnp.isfinite(level)[model, None]
@@ -177,7 +162,7 @@ def judged(
 
 
 def groups_or_models(group: ArrayLike | None, n_models: int) -> Array:
-    return jnp.arange(n_models) if group is None else shaped("group", group, int, model=n_models)
+    return jnp.arange(n_models) if group is None else jnp.asarray(group)
 
 
 def outside(groups: Array, model: Array, target: Array) -> Array:

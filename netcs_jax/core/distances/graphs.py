@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from netcs_jax.core.arrays import check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import check_count, divide, shaped
 from netcs_jax.core.causal.pcmci import CausalGraph
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.status import Result, first_failure, nan_unless_ok
 
 RULES = ("published", "symmetric")
@@ -44,8 +45,6 @@ def f1_score(
     check_count("tolerance", tolerance, 0)
     if rule not in RULES:
         raise ValueError(f"rule must be one of {RULES}, not {rule!r}")
-    if not all(hasattr(graph, "val_matrix") for graph in (candidate, reference)):
-        raise TypeError("F1 needs the signs of links too: pass two graphs, not their .links")
     theirs = shaped("reference", reference.links, bool, source=None, target=None, lag=None)
     n_series, _, n_lags = theirs.shape
     ours = shaped("candidate", candidate.links, bool, source=n_series, target=n_series, lag=n_lags)

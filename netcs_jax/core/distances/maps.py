@@ -1,10 +1,11 @@
 """Distances between maps painted region by region."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.arrays import compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, divide
 from netcs_jax.core.causal.effects import CausalEffects
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.regions.dmaps import Regions
 from netcs_jax.core.status import first_failure, nan_unless_ok
 
@@ -22,14 +23,9 @@ def d_ace(
     Ricard et al. (2024), equation 4: 0 for equal maps and about 1 for unrelated ones. Each `valid`
     (ocean) cell takes the largest ACE of the nodes that hold it, 0 if none. A failed fit gives NaN.
     """
-    holds = shaped("mask", mask, bool, node=None, cell=None)
-    counted = shaped("valid", valid, bool, cell=holds.shape[1])
 
-    first, second = (
-        shaped(name, x.ace if isinstance(x, CausalEffects) else x, node=len(holds))
-        for name, x in (("ace", ace), ("reference", reference))
-    )
-    return painted_distance(first, second, holds, counted.astype(float))
+    first, second = (x.ace if isinstance(x, CausalEffects) else x for x in (ace, reference))
+    return painted_distance(first, second, mask, valid.astype(float))
 
 
 def painted_distance(first: Array, second: Array, holds: Array, counts: Array) -> Array:
@@ -53,15 +49,9 @@ def d_nmi(
     Masks are ordered by falling strength, and a shared cell goes to the stronger region. Cells in
     no region form one more class. A failed `Regions` gives NaN.
     """
-    counted = shaped("valid", valid, bool, cell=None)
-    first, second = (
-        shaped(
-            "mask", x.mask if isinstance(x, Regions) else x, bool, region=None, cell=len(counted)
-        )
-        for x in (a, b)
-    )
+    first, second = (x.mask if isinstance(x, Regions) else x for x in (a, b))
     labels = [_labels(mask, -jnp.arange(len(mask), dtype=float)) for mask in (first, second)]
-    joint = _joint_shares(labels[0], labels[1], len(first) + 1, len(second) + 1, counted)
+    joint = _joint_shares(labels[0], labels[1], len(first) + 1, len(second) + 1, valid)
 
     def entropy(shares: Array) -> Array:
         return -jnp.sum(shares * jnp.log(jnp.where(shares > 0, shares, 1)))
@@ -70,7 +60,7 @@ def d_nmi(
     distance = jnp.clip(divide(2 * entropy(joint) - apart, apart), 0, 1)
     codes = [x.status for x in (a, b) if isinstance(x, Regions)]
     status = first_failure(jnp.zeros((), jnp.int32), *codes)
-    return nan_unless_ok(status, jnp.where(counted.any(), distance, jnp.nan))
+    return nan_unless_ok(status, jnp.where(valid.any(), distance, jnp.nan))
 
 
 def _labels(mask: Array, priority: Array) -> Array:

@@ -4,9 +4,10 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.arrays import compiled, divide, root, shaped, unitless
+from netcs_jax.core.arrays import ArrayLike, divide, root, unitless
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.distances.maps import painted_distance
 from netcs_jax.core.distances.transport import between_sorted, order_statistics
 from netcs_jax.core.loops import map_rows
@@ -19,21 +20,15 @@ def pairwise_wwd(
     strength: Real[ArrayLike, " region"],
 ) -> Float[Array, "member other"]:
     """`wwd` of every pair; without `others`, among `signals`."""
-    weight = shaped("strength", strength, region=None)
-    first = shaped("signals", signals, member=None, time=None, region=len(weight))
-    second = (
-        None
-        if others is None
-        else shaped("others", others, other=None, time=first.shape[1], region=len(weight))
-    )
-    shares = jnp.where(weight >= 0, weight / weight.sum(), jnp.nan)
+    second = None if others is None else others
+    shares = jnp.where(strength >= 0, strength / strength.sum(), jnp.nan)
 
-    steps = first.shape[1]
+    steps = signals.shape[1]
     sort = jax.vmap(partial(order_statistics, length=steps))
 
     # One region at a time stays in cache, and each of its signals is sorted once.
     def add(region: Array, total: Array) -> Array:
-        mine, n = sort(first[:, :, region])
+        mine, n = sort(signals[:, :, region])
         theirs, m = (mine, n) if second is None else sort(second[:, :, region])
         whole = m == steps
 
@@ -55,9 +50,9 @@ def pairwise_wwd(
 
     return jax.lax.fori_loop(
         0,
-        len(weight),
+        len(strength),
         add_if_it_counts,
-        jnp.zeros((len(first), len(first if second is None else second))),
+        jnp.zeros((len(signals), len(signals if second is None else second))),
     )
 
 
@@ -69,12 +64,8 @@ def pairwise_d_ace(
     counts: Real[ArrayLike, " cell"],
 ) -> Float[Array, "member other"]:
     """`d_ace` of every pair. Cells that lie in the same nodes can be one, with their `counts`."""
-    holds = shaped("mask", mask, bool, node=None, cell=None)
-    counts = shaped("counts", counts, cell=holds.shape[1])
     against = jax.vmap(painted_distance, in_axes=(None, 0, None, None))
-    second = shaped("others", others, other=None, node=len(holds))
-    first = shaped("ace", ace, member=None, node=len(holds))
-    return jax.lax.map(lambda one: against(one, second, holds, counts), first)
+    return jax.lax.map(lambda one: against(one, others, mask, counts), ace)
 
 
 @compiled()
@@ -84,18 +75,16 @@ def pairwise_rms(
     area: Real[ArrayLike, " cell"],
 ) -> Float[Array, "member other"]:
     """The area-weighted RMS difference over the cells that both have; NaN if they share none."""
-    area = unitless(shaped("area", area, cell=None))
-    second = shaped("others", others, other=None, cell=len(area))
-    first = shaped("maps", maps, member=None, cell=len(area))
+    area = unitless(area)
 
     def squares(other: Array) -> Array:
         def against(one: Array) -> Array:
             gap = other - one
             return jnp.sum(jnp.where(jnp.isfinite(gap), gap, 0) ** 2 * area)
 
-        return jax.lax.map(against, first)
+        return jax.lax.map(against, maps)
 
     # A few of the others stay in cache while all maps pass by.
-    sums = map_rows(squares, second, 2 * len(area)).T
-    total = jnp.where(jnp.isfinite(first), area[None, :], 0) @ jnp.isfinite(second).astype(float).T
+    sums = map_rows(squares, others, 2 * len(area)).T
+    total = jnp.where(jnp.isfinite(maps), area[None, :], 0) @ jnp.isfinite(others).astype(float).T
     return jnp.where(total > 0, root(divide(sums, total)), jnp.nan)

@@ -1,9 +1,10 @@
 """Skill of a spatial pattern."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import Scalar, compiled, divide, inverse_root, shaped, unitless
+from netcs_jax.core.arrays import ArrayLike, Scalar, divide, inverse_root, unitless
+from netcs_jax.core.checks import compiled
 
 
 @compiled()
@@ -19,19 +20,14 @@ def taylor_skill(
     R is the area-weighted pattern correlation and s the ratio of spatial standard deviations. The
     mean bias does not enter. NaN if either pattern is flat or they share no cell.
     """
-    weight = shaped("area", area, cell=None)
-    both = jnp.stack(
-        [shaped("field", field, cell=len(weight)), shaped("reference", reference, cell=len(weight))]
-    )
+    both = jnp.stack([field, reference])
     valid = jnp.isfinite(both).all(axis=0)
-    weight = jnp.where(valid, weight, 0)
-    weight, both = divide(weight, weight.sum()), unitless(jnp.where(valid[None, :], both, 0))
-    mean = both @ weight
+    area = jnp.where(valid, area, 0)
+    area, both = divide(area, area.sum()), unitless(jnp.where(valid[None, :], both, 0))
+    mean = both @ area
     both -= mean[:, None]
-    variance = both**2 @ weight
+    variance = both**2 @ area
     varies = jnp.all(variance > (64 * jnp.finfo(mean.dtype).eps * mean) ** 2)
-    r = both.prod(axis=0) @ weight * inverse_root(variance.prod(), varies)
+    r = both.prod(axis=0) @ area * inverse_root(variance.prod(), varies)
     amplitude = divide(4 * variance.prod(), variance.sum() ** 2)
-    return jnp.where(
-        varies, amplitude * jnp.maximum((1 + r) / 2, 0) ** jnp.asarray(k, float), jnp.nan
-    )
+    return jnp.where(varies, amplitude * jnp.maximum((1 + r) / 2, 0) ** k, jnp.nan)

@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, divide
+from netcs_jax.core.checks import compiled
 
 
 @compiled()
@@ -13,7 +14,7 @@ def wasserstein(a: Real[ArrayLike, " n"], b: Real[ArrayLike, " m"]) -> Float[Arr
 
     The lengths may differ. NaN is left out, and an empty sample gives NaN.
     """
-    samples = shaped("a", a, sample=None), shaped("b", b, sample=None)
+    samples = a, b
     length = max(1, *map(len, samples))
     first, second = (order_statistics(sample, length) for sample in samples)
     return between_sorted(*first, *second)
@@ -58,10 +59,9 @@ def wwd(
     Ricard et al. (2024), equation 3, in the signals' units. Regions of zero strength, such as
     padding, do not count. NaN if no region has strength or one that has is wholly missing.
     """
-    weight = shaped("strength", strength, region=None)
     distance = jax.vmap(wasserstein, in_axes=1)(
-        shaped("signals", signals, time=None, region=len(weight)),
-        shaped("reference", reference, time=None, region=len(weight)),
+        signals,
+        reference,
     )
-    mean = divide(weight @ jnp.where(weight == 0, 0, distance), weight.sum())
-    return jnp.where((weight.sum() > 0) & jnp.all(weight >= 0), mean, jnp.nan)
+    mean = divide(strength @ jnp.where(strength == 0, 0, distance), strength.sum())
+    return jnp.where((strength.sum() > 0) & jnp.all(strength >= 0), mean, jnp.nan)

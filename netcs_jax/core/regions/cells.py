@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
-from netcs_jax.core.arrays import shaped
+from netcs_jax.core.arrays import ArrayLike
 from netcs_jax.core.loops import map_rows
 from netcs_jax.core.series.scaling import unit_series
 
@@ -12,9 +12,9 @@ from netcs_jax.core.series.scaling import unit_series
 _LEAST_RELATIVE_SPREAD = 1e-5
 
 
-def unit_cells(anomalies: ArrayLike) -> tuple[Array, Array]:
+def unit_cells(anomalies: Array) -> tuple[Array, Array]:
     """z[cell, time] with zero mean and unit length, and which cells are complete and vary."""
-    field = jax.lax.stop_gradient(shaped("anomalies", anomalies, time=None, cell=None))
+    field = jax.lax.stop_gradient(anomalies)
     if len(field) < 3 or field.shape[1] < 2:
         raise ValueError(f"anomalies needs at least 3 time steps and 2 cells, not {field.shape}")
     z, length = map_rows(unit_series, field.T, len(field))
@@ -26,7 +26,7 @@ def unit_cells(anomalies: ArrayLike) -> tuple[Array, Array]:
 def neighbourhoods(neighbours: ArrayLike, valid: Array) -> Array:
     """Each cell, then its neighbours. Invalid, repeated and absent cells become len(valid)."""
     n_cells = len(valid)
-    table = shaped("neighbours", neighbours, jnp.int32, cell=n_cells, k=None)
+    table = jnp.asarray(neighbours, jnp.int32)
     table = jnp.concatenate([jnp.arange(n_cells, dtype=jnp.int32)[:, None], table], axis=1)
     earlier = jnp.tri(table.shape[1], k=-1, dtype=bool)[None]
     repeated = jnp.any((table[:, :, None] == table[:, None, :]) & earlier, axis=2)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, round_up, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, is_traced, round_up
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.regions.growth import GrownRegions, grow_regions
 from netcs_jax.core.regions.network import RegionNetwork, region_network
 from netcs_jax.core.regions.seeds import Seeds, find_seeds
@@ -32,6 +33,7 @@ class Regions(Result):
     """Cells that are never missing and not constant."""
 
 
+@checked
 def delta_maps(
     anomalies: Real[ArrayLike, "time cell"],
     neighbours: Int[ArrayLike, "cell k"],
@@ -59,7 +61,7 @@ def delta_maps(
 
     Static: `tau_max`, `max_seeds`, `max_regions`. Signals and strengths are differentiable.
     """
-    field = shaped("anomalies", anomalies, time=None, cell=None)
+    field = jnp.asarray(anomalies, float)
     if delta is None:
         if key is None:
             raise ValueError("Pass delta, or a key with which to estimate it")
@@ -82,7 +84,7 @@ def delta_maps(
             f"A network of {capacity} regions is past the limit of {MAX_REGIONS}. "
             "Pass max_regions under a JAX transform; otherwise lower delta or raise k."
         )
-    found = _describe(field, area, shaped("delta", delta), seeds, grown, fdr, tau_max, capacity)
+    found = _describe(field, area, delta, seeds, grown, fdr, tau_max, capacity)
     return found if count is None else _without_padding(found, count)
 
 
@@ -97,7 +99,7 @@ def _without_padding(found: Regions, count: int) -> Regions:
 def _describe(
     field: Array,
     area: ArrayLike,
-    delta: Array,
+    delta: Scalar,
     seeds: Seeds,
     grown: GrownRegions,
     fdr: Scalar,
@@ -130,7 +132,7 @@ def _describe(
             strength=strength,
         ),
         count=grown.count,
-        delta=delta,
+        delta=jnp.asarray(delta),
         seed=seeds.seed,
         valid=seeds.valid,
     )

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, is_traced, round_up, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, is_traced, round_up
+from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.regions.cells import homogeneity, neighbourhoods, unit_cells
 from netcs_jax.core.regions.frontier import best_frontier_cell, empty_shortlists
 from netcs_jax.core.regions.partition import (
@@ -49,6 +50,7 @@ class _Search(NamedTuple):
     """Bounds such that no union is more homogeneous than the larger of its two regions' values."""
 
 
+@checked
 def grow_regions(
     anomalies: Real[ArrayLike, "time cell"],
     neighbours: Int[ArrayLike, "cell k"],
@@ -66,9 +68,9 @@ def grow_regions(
     `max_seeds` (static) is the number of rows; more seeds give `Status.OVERFLOW`. With None, known
     seeds are counted; traced ones get a row for every cell, which is refused past 2,048 cells.
     """
-    field = shaped("anomalies", anomalies, time=None, cell=None)
+    field = jnp.asarray(anomalies, float)
     n_cells = field.shape[1]
-    is_seed = shaped("seeds", seeds, bool, cell=n_cells)
+    is_seed = jnp.asarray(seeds)
     if max_seeds is None and is_traced(is_seed):
         if n_cells > MAX_TRACED_CELLS:
             raise ValueError(
@@ -85,7 +87,7 @@ def grow_regions(
             f"limit of {MAX_SEARCH_BYTES / 1e9:.0f} GB. Use a coarser grid or a larger k."
         )
     return _grow(
-        field, neighbours, is_seed, jax.lax.stop_gradient(shaped("delta", delta)), max_seeds
+        field, neighbours, is_seed, jax.lax.stop_gradient(jnp.asarray(delta, float)), max_seeds
     )
 
 

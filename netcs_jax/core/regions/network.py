@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfc
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count
 from netcs_jax.core.causal.multiple_tests import benjamini_hochberg
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.series.bartlett import bartlett_spectrum
 from netcs_jax.core.series.scaling import unit_series
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
@@ -37,11 +38,10 @@ def region_network(
     signals, such as padding, are not tested; a signal with NaN fails. Static: `tau_max`.
     """
     check_count("tau_max", tau_max, 0)
-    values = shaped("signals", signals, time=None, region=None)
-    steps, n_regions = values.shape
+    steps, n_regions = signals.shape
     if steps < tau_max + 3:
         raise ValueError(f"Too few samples: {steps} time steps for lags up to {tau_max}")
-    z, length = jax.vmap(unit_series, in_axes=1, out_axes=(1, 0))(values)
+    z, length = jax.vmap(unit_series, in_axes=1, out_axes=(1, 0))(signals)
     padded = jnp.pad(z, ((0, tau_max), (0, 0)))
     later = jax.vmap(lambda lag: jax.lax.dynamic_slice_in_dim(padded, lag, steps))
     leading = jnp.einsum("ti,ltj->lij", z, later(jnp.arange(tau_max + 1)))
@@ -62,7 +62,7 @@ def region_network(
     covariance = jnp.take_along_axis(r, peak, axis=0)[0] * jnp.outer(length, length) / steps
     weight, lag = jnp.where(linked, covariance, 0), jnp.where(linked, peak[0] - tau_max, 0)
 
-    status = status_if(~jnp.isfinite(values).all(), Status.FAILED_INPUT)
+    status = status_if(~jnp.isfinite(signals).all(), Status.FAILED_INPUT)
     weight = nan_unless_ok(status, weight + weight.T)
     return RegionNetwork(
         status=status,

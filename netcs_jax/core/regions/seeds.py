@@ -2,9 +2,10 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import Scalar, compiled
+from netcs_jax.core.arrays import ArrayLike, Scalar
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.loops import map_rows
 from netcs_jax.core.regions.cells import homogeneity, neighbourhoods, unit_cells
 

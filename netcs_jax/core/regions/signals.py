@@ -1,9 +1,10 @@
 """A region's signal: the area-weighted sum of its cells."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.arrays import compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, divide
+from netcs_jax.core.checks import compiled
 
 
 @compiled()
@@ -13,9 +14,8 @@ def region_coverage(
     valid: Bool[ArrayLike, " cell"],
 ) -> Float[Array, " region"]:
     """The share of each region's area that lies in `valid` cells; 1 for an empty region."""
-    holds = shaped("mask", mask, bool, region=None, cell=None)
-    weight = jnp.where(holds, shaped("area", area, cell=holds.shape[1])[None, :], 0)
-    lacking = ~shaped("valid", valid, bool, cell=holds.shape[1])
+    weight = jnp.where(mask, area[None, :], 0)
+    lacking = ~valid
     return 1 - divide(jnp.where(lacking[None, :], weight, 0).sum(axis=1), weight.sum(axis=1))
 
 
@@ -39,9 +39,7 @@ def region_signals(
     the region's area. A region with no valid cell is NaN; an empty one, as in padding, is zero.
     Linear in `field`, with zero gradient at missing cells.
     """
-    holds = shaped("mask", mask, bool, region=None, cell=None)
-    values = shaped("field", field, time=None, cell=holds.shape[1])
-    valid = jnp.isfinite(values).all(axis=0)
-    lost = holds.any(axis=1) & ~jnp.any(holds & valid[None, :], axis=1)
-    sums = jnp.where(jnp.isfinite(values), values, 0) @ signal_weights(holds, area, valid).T
+    valid = jnp.isfinite(field).all(axis=0)
+    lost = mask.any(axis=1) & ~jnp.any(mask & valid[None, :], axis=1)
+    sums = jnp.where(jnp.isfinite(field), field, 0) @ signal_weights(mask, area, valid).T
     return jnp.where(lost[None, :], jnp.nan, sums)

@@ -3,9 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from netcs_jax.core.arrays import Scalar, check_count, compiled
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.loops import map_rows
 from netcs_jax.core.regions.cells import unit_cells
 from netcs_jax.core.series.bartlett import bartlett_spectrum
@@ -38,5 +39,5 @@ def estimate_delta(
         return both.prod(axis=0).sum(), bartlett_spectrum(both).prod(axis=0).sum() / steps
 
     r, variance = map_rows(correlate, drawn, 4 * steps)
-    significant = (r > -ndtri(jnp.asarray(alpha, float)) * jnp.sqrt(variance)) & (n_valid > 1)
+    significant = (r > -ndtri(alpha) * jnp.sqrt(variance)) & (n_valid > 1)
     return jnp.mean(r, where=significant)

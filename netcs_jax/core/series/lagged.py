@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
-from netcs_jax.core.arrays import inverse_root, round_up, shaped
+from netcs_jax.core.arrays import ArrayLike, inverse_root, round_up
 from netcs_jax.core.loops import padded_loop
 
 _EDGES_AT_ONCE = 16
@@ -21,9 +21,9 @@ def counted_steps(
 
     rows = lags(jnp.isfinite(series).all(axis=1)).all(axis=0)
     if keep is not None:
-        rows &= shaped("keep", keep, bool, time=steps)[window:]
+        rows &= jnp.asarray(keep)[window:]
     if segment is not None:
-        labels = lags(shaped("segment", segment, None, time=steps))
+        labels = lags(jnp.asarray(segment))
         rows &= jnp.all(labels == labels[:1], axis=0)
     return jnp.pad(rows, (window, 0))
 

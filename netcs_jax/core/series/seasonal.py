@@ -1,9 +1,10 @@
 """Anomalies of series in memory, and means over blocks of time."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import check_count, compiled, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, check_count, divide
+from netcs_jax.core.checks import compiled
 from netcs_jax.core.loops import map_rows
 from netcs_jax.core.series.cycle import cycle_sums, fit_cycle, remove_cycle
 
@@ -43,11 +44,11 @@ def anomalies(
     if field.ndim == 0 or not field.size or (phase is None and len(field) < cycle):
         raise ValueError(f"series needs at least {cycle} time steps, but has shape {field.shape}")
     steps = len(field)
-    phases = shaped("phase", jnp.arange(steps) % cycle if phase is None else phase, int, time=steps)
-    times = shaped("time", jnp.arange(steps) if time is None else time, time=steps)
+    phases = jnp.arange(steps) % cycle if phase is None else phase
+    times = jnp.arange(steps) if time is None else time
     times -= times.mean()
-    in_baseline = True if baseline is None else shaped("baseline", baseline, bool, time=steps)
-    kept = True if keep is None else shaped("keep", keep, bool, time=steps)
+    in_baseline = True if baseline is None else baseline
+    kept = True if keep is None else keep
 
     def of_cell(cell: Array) -> Array:
         present = jnp.isfinite(cell) & (phases >= 0) & (phases < cycle)
@@ -71,7 +72,7 @@ def block_means(
     A block with a missing value is missing, and steps after the last whole block are dropped.
     """
     check_count("length", length, 1)
-    values = jnp.atleast_1d(jnp.asarray(series, float))
+    values = jnp.atleast_1d(series)
     if len(values) < length:
         raise ValueError(f"series has {len(values)} steps, fewer than one block of {length}")
     blocks = values[: len(values) // length * length].reshape(-1, length, *values.shape[1:])

@@ -28,7 +28,7 @@ def within(months: np.ndarray, period: Years | None) -> np.ndarray:
     """Which months lie in `period`; all of them for None."""
     if period is None:
         return np.ones(len(months), bool)
-    if len(period) != 2 or period[0] > period[1]:
+    if len(period) != 2 or np.array(period).dtype.kind not in "iu" or period[0] > period[1]:
         raise InputError(f"a period is a first and a last year, not {period}")
     return (months >= 12 * period[0]) & (months < 12 * (period[1] + 1))
 
