@@ -17,7 +17,7 @@ MAY_IMPORT = {
     "data": {"errors", "writing"},
     "execution": {"data", "errors", "writing"},
     "workflows": {"core", "data", "errors", "execution", "synthetic"},
-    "report": {"writing"},
+    "report": {"workflows", "writing"},
 }
 
 

@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.formatwarning = lambda message, *_, **__: f"netcs: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(parser().parse_args(arguments))
+    options = vars(parser(sys.argv if arguments is None else arguments).parse_args(arguments))
     if "select" in options:
         pairs = options["select"]
         options["select"] = {

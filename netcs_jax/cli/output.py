@@ -42,7 +42,9 @@ def publish(work: Callable[[], xr.Dataset], out: Path, overwrite: bool) -> None:
     print(f"{ncs.report.summary(result)}\n\nWrote {out / RESULT} and {out / REPORT}")
 
 
-def redraw(result: Path, out: Path | None, tables: bool, overwrite: bool) -> None:
+def redraw(
+    result: Path, out: Path | None = None, tables: bool = False, overwrite: bool = False
+) -> None:
     """Write the report of a stored result, and its tables if asked."""
     path = result / RESULT if result.is_dir() else result
     writers = {REPORT: ncs.report.write_report, TABLES: ncs.report.write_tables}

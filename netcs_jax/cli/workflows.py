@@ -11,8 +11,10 @@ from tqdm.auto import tqdm
 import netcs_jax as ncs
 from netcs_jax.cli import output, resources
 from netcs_jax.data.archive.selection import Query, Selector, spelled
+from netcs_jax.data.time.months import Years
 from netcs_jax.errors import InputError
 from netcs_jax.execution.folders import CacheOption
+from netcs_jax.workflows.edge import Number
 from netcs_jax.workflows.fields import coarsened
 
 
@@ -34,7 +36,7 @@ def run(
     for name in options.keys() & {"diagnostics", "independence"}:
         options[name] = _shares(options[name])
     workflows: dict[str, Callable[..., xr.Dataset]] = {
-        "regions": _regions,
+        "regions": regions,
         "constrain": _constrain,
         "evaluate": _evaluate,
         "weigh": _weigh,
@@ -58,16 +60,24 @@ def _shares(words: list[str]) -> list[str] | dict[str, float]:
         raise InputError(f"{' '.join(words)} is not of the form wwd=2 d_ace=1") from None
 
 
-def _regions(
+def regions(
     field: list[str],
     *,
     progress: bool,
     variable: str | None = None,
-    period: list[int] | None = None,
-    resolution: float | None = None,
+    period: Years | None = None,
+    resolution: Number | None = None,
     select: Selector | None = None,
     **options: Any,
 ) -> xr.Dataset:
+    """`find_regions` of a raw field's detrended anomalies.
+
+    Args:
+        field: a NetCDF file, a Zarr store, a folder or a quoted glob.
+        variable, select: see `open_ensemble`.
+        period: the first and last year, by default all.
+        resolution: degrees to which a finer grid is interpolated.
+    """
     with tqdm(desc="Anomalies", total=2, unit="step", disable=not progress) as bar:
         anomalies = ncs.anomalies(
             coarsened(field, Query(variable, select), period, resolution), detrend=True

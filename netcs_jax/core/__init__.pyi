@@ -1,9 +1,26 @@
-from .adjustment.analogues import Analogues as Analogues, analogues as analogues
-from .adjustment.dea import DirectEffect as DirectEffect, dea as dea
+from .adjustment.analogues import (
+    Analogues as Analogues,
+    ConstructedAnalogues as ConstructedAnalogues,
+    analogues as analogues,
+)
+from .adjustment.dea import DEA as DEA, DirectEffect as DirectEffect, dea as dea
 from .adjustment.folds import Folds as Folds, year_folds as year_folds
-from .adjustment.memory import MemoryRidge as MemoryRidge, memory_ridge as memory_ridge
+from .adjustment.memory import (
+    Memory as Memory,
+    MemoryRidge as MemoryRidge,
+    memory_ridge as memory_ridge,
+)
+from .adjustment.method import Adjustment as Adjustment
 from .adjustment.normal import nonstationary_normal as nonstationary_normal
 from .adjustment.ridge import RidgeFit as RidgeFit, ridge as ridge
+from .adjustment.ridge_method import Ridge as Ridge
+from .adjustment.sample import Sample as Sample
+from .adjustment.split import (
+    SeasonalTrends as SeasonalTrends,
+    Split as Split,
+    seasonal_trends as seasonal_trends,
+    split as split,
+)
 from .adjustment.streamfunction import (
     Harmonics as Harmonics,
     harmonics as harmonics,
@@ -19,21 +36,35 @@ from .adjustment.trends import (
     trend_skill as trend_skill,
 )
 from .adjustment.unet import UNet as UNet
+from .adjustment.unet_method import UNetAdjustment as UNetAdjustment
 from .adjustment.unet_training import TrainedUNet as TrainedUNet, train_unet as train_unet
 from .adjustment.windowed_ridge import (
     WindowedRidge as WindowedRidge,
     windowed_ridge as windowed_ridge,
 )
 from .causal.bootstrap import LinkConfidence as LinkConfidence, bootstrap_links as bootstrap_links
+from .causal.discovery import (
+    CausalGraph as CausalGraph,
+    Discovery as Discovery,
+    OrientedGraph as OrientedGraph,
+)
 from .causal.effects import CausalEffects as CausalEffects, causal_effects as causal_effects
-from .causal.pcmci import CausalGraph as CausalGraph, pcmci as pcmci
-from .causal.pcmci_plus import OrientedGraph as OrientedGraph, pcmci_plus as pcmci_plus
+from .causal.pcmci import PCMCI as PCMCI, pcmci as pcmci
+from .causal.pcmci_plus import PCMCIPlus as PCMCIPlus, pcmci_plus as pcmci_plus
 from .constraints.climwip import (
+    ClimWIP as ClimWIP,
     calibrate_climwip as calibrate_climwip,
     climwip_weights as climwip_weights,
     independence_weights as independence_weights,
     independence_width as independence_width,
     model_separation as model_separation,
+)
+from .constraints.constraint import (
+    Constraint as Constraint,
+    Equal as Equal,
+    Evidence as Evidence,
+    Forecast as Forecast,
+    Observation as Observation,
 )
 from .constraints.forecasts import crps as crps
 from .constraints.gaussian_process import (
@@ -41,6 +72,7 @@ from .constraints.gaussian_process import (
     emergent_relation as emergent_relation,
 )
 from .constraints.learned import (
+    Learned as Learned,
     LearnedSettings as LearnedSettings,
     learn_weighting as learn_weighting,
     learned_weights as learned_weights,
@@ -50,13 +82,25 @@ from .constraints.line import (
     linear_constraint_skill as linear_constraint_skill,
 )
 from .constraints.netcs import (
+    NetCS as NetCS,
     Weights as Weights,
     calibrate_sigma as calibrate_sigma,
     model_means as model_means,
     netcs_weights as netcs_weights,
     performance_weights as performance_weights,
 )
+from .constraints.perfect_model import (
+    PerfectModelTest as PerfectModelTest,
+    forecasts as forecasts,
+    perfect_model_test as perfect_model_test,
+)
 from .constraints.quantile import weighted_quantile as weighted_quantile
+from .constraints.resampling import (
+    Draws as Draws,
+    Medians as Medians,
+    draw_resamples as draw_resamples,
+    resampled_medians as resampled_medians,
+)
 from .constraints.trials import (
     Skill as Skill,
     Trials as Trials,
@@ -80,11 +124,22 @@ from .distances.pairs import (
 from .distances.patterns import taylor_skill as taylor_skill
 from .distances.transport import wasserstein as wasserstein, wwd as wwd
 from .modes import Components as Components, pca as pca, project as project, varimax as varimax
+from .netcs import (
+    CausalNetwork as CausalNetwork,
+    MemberDistances as MemberDistances,
+    ReferenceNetwork as ReferenceNetwork,
+    member_distances as member_distances,
+    reference_network as reference_network,
+)
 from .regions.dmaps import Regions as Regions, delta_maps as delta_maps
 from .regions.growth import GrownRegions as GrownRegions, grow_regions as grow_regions
 from .regions.network import RegionNetwork as RegionNetwork, region_network as region_network
 from .regions.seeds import Seeds as Seeds, find_seeds as find_seeds
 from .regions.signals import region_coverage as region_coverage, region_signals as region_signals
 from .regions.threshold import estimate_delta as estimate_delta
-from .series.seasonal import anomalies as anomalies, block_means as block_means
+from .series.seasonal import (
+    anomalies as anomalies,
+    block_means as block_means,
+    trend_weights as trend_weights,
+)
 from .status import Result as Result, Status as Status

@@ -64,6 +64,10 @@ class Method(eqx.Module):
         for option in fields(self):
             _conformed(option.name, getattr(self, option.name), option.type, False)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
 
 @functools.cache
 def _arrays_in(hint: Any) -> list[Any]:

@@ -6,8 +6,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array
+
+from netcs_jax.core.arrays import is_traced
 
 
 def batch_size(length: int, item_elements: int, budget: int = 2**17) -> int:
@@ -91,3 +94,22 @@ def in_small_batches(
     differentiable = jax.custom_jvp(lambda *args: batched(*args))
     differentiable.defjvp(partial(jax.jvp, function))
     return differentiable
+
+
+def in_chunks(function: Callable[..., Any], size: int, *rows: Any, pad: bool = True) -> Any:
+    """`function` of arrays' rows, `size` of them at a time unless they are traced.
+
+    That bounds its memory, and with zeros as padding it compiles once for any number of rows.
+    """
+    if any(map(is_traced, rows)) or not (length := len(rows[0])):
+        return function(*rows)
+
+    def chunk(start: int) -> Any:
+        parts = [np.asarray(each)[start : start + size] for each in rows]
+        more = (size - len(parts[0])) * pad
+        return function(*(np.pad(x, [(0, more)] + [(0, 0)] * (x.ndim - 1)) for x in parts))
+
+    def joined(*parts: Any) -> Any:
+        return (jnp if is_traced(parts[0]) else np).concatenate(parts)[:length]
+
+    return jax.tree.map(joined, *map(chunk, range(0, length, size)))

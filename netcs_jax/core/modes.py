@@ -8,6 +8,7 @@ from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, invers
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import inverse_factor, leading_eigenpairs
+from netcs_jax.core.series.missing import centred, complete
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 
@@ -45,14 +46,9 @@ def pca(
         raise ValueError(
             f"{n_components} components are more than a field of shape {field.shape} has"
         )
-    present = jnp.isfinite(field)
-    rows = present.any(axis=1)
-    if keep is not None:
-        rows &= keep
-    valid = jnp.all(present | ~rows[:, None], axis=0)
+    rows, valid = complete(field if keep is None else jnp.where(keep[:, None], field, jnp.nan))
     used, samples = rows[:, None] & valid[None, :], rows.sum(dtype=float)
-    field = jnp.where(used, field, 0)
-    field = jnp.where(used, field - divide(field.sum(axis=0, keepdims=True), samples), 0)
+    field = centred(field, used)
 
     wide = len(field) < field.shape[1]
     gram = field @ field.T if wide else field.T @ field
@@ -150,11 +146,9 @@ def project(
     so it never counts as zero. Steps that are wholly missing are NaN, and so is everything if the
     remaining cells cannot tell the modes apart. Linear in `field`.
     """
-    present = jnp.isfinite(field)
-    rows = present.any(axis=1, keepdims=True)
-    valid = jnp.all(present | ~rows, axis=0)
+    rows, valid = complete(field)
     padding = jnp.diag(jnp.all(loadings == 0, axis=0).astype(float))
     loadings = jnp.where(valid[:, None], loadings, 0)
     whitener = inverse_factor(loadings.T @ loadings + padding)
-    series = jnp.where(present, field, 0) @ loadings @ whitener.T @ whitener
-    return jnp.where(rows, series, jnp.nan)
+    series = jnp.where(jnp.isfinite(field), field, 0) @ loadings @ whitener.T @ whitener
+    return jnp.where(rows[:, None], series, jnp.nan)

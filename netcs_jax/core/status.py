@@ -10,7 +10,10 @@ from netcs_jax.core.arrays import ArrayLike
 
 
 class Status(enum.IntEnum):
-    """Outcome of a core computation. Any value but `OK` makes the result's numbers NaN."""
+    """Outcome of a core computation. A failure makes the result's numbers NaN.
+
+    `UNORIENTED` alone leaves those that it does not touch.
+    """
 
     OK = 0
     OVERFLOW = 1
@@ -22,6 +25,10 @@ class Status(enum.IntEnum):
     NO_THRESHOLD = 7
     NOT_CONVERGED = 8
     TOO_MANY_TESTS = 9
+    UNORIENTED = 10
+    NO_LINKS = 11
+    LOW_COVERAGE = 12
+    SMALL_DOMAIN = 13
 
     @property
     def cause(self) -> str:
@@ -40,6 +47,10 @@ _CAUSES = {
     Status.NO_THRESHOLD: "no pair of cells is significantly correlated, so δ is undefined",
     Status.NOT_CONVERGED: "the iteration did not settle",
     Status.TOO_MANY_TESTS: "the lag-0 graph is too dense to search; lower pc_alpha",
+    Status.UNORIENTED: "a lag-0 link has no known direction, so effects that depend on it are NaN",
+    Status.NO_LINKS: "no two regions or nodes are linked, so WWD or D_ACE is undefined",
+    Status.LOW_COVERAGE: "the field lacks too much of a region",
+    Status.SMALL_DOMAIN: "the domain is too small for DEA, which would remove the weather itself",
 }
 
 

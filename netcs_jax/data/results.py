@@ -8,11 +8,9 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.data.archive.files import load_netcdf
-from netcs_jax.errors import InputError
 from netcs_jax.writing import replacing, require_free
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def provenance(workflow: str, **settings: Any) -> dict[str, Any]:
@@ -37,21 +35,3 @@ def write_netcdf(result: xr.Dataset, path: Path, checksums: bool = False) -> Non
         if array.dtype.kind in "biuf" and array.ndim
     }
     result.drop_encoding().to_netcdf(path, engine="netcdf4", encoding=encoding)
-
-
-@beartype
-def open_result(source: str | os.PathLike | xr.Dataset) -> xr.Dataset:
-    """Read a saved result, given its file or the folder that holds `result.nc`."""
-    if isinstance(source, xr.Dataset):
-        result, origin = source, "The dataset"
-    else:
-        origin = Path(source, "result.nc") if Path(source).is_dir() else source
-        result = load_netcdf(origin)
-    if not {"format_version", "workflow"} <= set(result.attrs):
-        raise InputError(f"{origin} is not a result of netcs_jax")
-    if result.attrs["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{origin} has format {result.attrs['format_version']}, from a newer netcs_jax; "
-            f"this one reads up to {FORMAT_VERSION}"
-        )
-    return result

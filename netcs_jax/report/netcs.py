@@ -84,14 +84,15 @@ def plot_causal_network(result: xr.Dataset, *, most_links: int = 20) -> Figure:
     nodes = result.indexes["region"].get_indexer(result.indexes["node"])
     ace = np.zeros(len(view.masks))
     ace[nodes] = result["reference_ace"].values[0]
+    coefficients = result["path_coefficient"].fillna(0).values
     owners = view.owners(nodes[np.argsort(-ace[nodes])])
     shades = ListedColormap(mpl.colormaps["YlGn"](np.linspace(0.05, 0.62, 128)))
-    mesh = view.paint(owners, ace, cmap=shades, vmin=0, vmax=ace.max())
+    mesh = view.paint(owners, ace, cmap=shades, vmin=0, vmax=np.nanmax(ace) or 1)
     centres = [view.centre(owners, node) for node in nodes]
     for at, node in zip(centres, nodes, strict=True):
         view.name(at, node, size=8)
 
     view.colour_bar(mesh, "Average causal effect", 0.08, 0.36)
     meaning = "Path coefficient; numbers on arrows are lags in months"
-    draw_links(view, centres, result["path_coefficient"].values, most_links, meaning)
+    draw_links(view, centres, coefficients, most_links, meaning)
     return view.figure

@@ -16,6 +16,7 @@ from netcs_jax.report.constraints import charts, text as trust_text, trust
 from netcs_jax.report.evaluation import charts as fingerprints, modes
 from netcs_jax.report.spelling import figures, season_name
 from netcs_jax.report.views import by_target
+from netcs_jax.workflows.results import upgraded
 from netcs_jax.writing import replacing
 
 _SHOWN_ABOVE = "notes", "distance_notes", "synthetic"
@@ -32,6 +33,7 @@ _TITLES = {
 
 def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
     """Write a result as one HTML file that needs nothing beside it."""
+    result = upgraded(result)
     environment = Environment(
         loader=PackageLoader("netcs_jax.report", "."), autoescape=True, undefined=StrictUndefined
     )

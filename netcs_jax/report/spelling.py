@@ -2,11 +2,12 @@
 
 from typing import Any
 
-_DIAGNOSTICS = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1"}
+_SPELLED = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1", "delta": "δ"}
+_SPELLED |= {"netcs": "netCS", "climwip": "ClimWIP", "pcmci": "PCMCI", "pcmci_plus": "PCMCI+"}
 
 
-def diagnostic_name(name: Any) -> str:
-    return _DIAGNOSTICS.get(str(name), str(name))
+def spelled(name: Any) -> str:
+    return _SPELLED.get(str(name), str(name))
 
 
 def season_name(season: Any) -> str:

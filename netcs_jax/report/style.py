@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
+from netcs_jax.workflows.results import upgraded
+
 Parameters = ParamSpec("Parameters")
 
 WIDTH = 7.2
@@ -33,7 +35,7 @@ def styled(draw: Callable[Parameters, Figure]) -> Callable[Parameters, Figure]:
     @functools.wraps(draw)
     def with_style(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Figure:
         with mpl.rc_context(_STYLE):
-            return draw(*args, **kwargs)
+            return draw(*map(upgraded, args), **kwargs)  # pyright: ignore[reportCallIssue]
 
     return with_style
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.report.spelling import diagnostic_name
+from netcs_jax.report.spelling import spelled
 from netcs_jax.report.views import is_scores, model_distances, settings
 from netcs_jax.writing import replacing
 
@@ -59,7 +59,7 @@ def model_table(result: xr.Dataset) -> dict[str, Any]:
         table["Members"] = result["model_members"].values
     if "model_family" in result:
         table["Family in the test"] = result["model_family"].values
-    table |= {diagnostic_name(row["diagnostic"].item()): row.values for row in distance}
+    table |= {spelled(row["diagnostic"].item()): row.values for row in distance}
     for target in result["target"].values if "weight" in result else ():
         weights = result["weight"].sel(target=target).values
         table[str(target)] = result["target_value"].sel(target=target).values

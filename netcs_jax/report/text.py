@@ -5,8 +5,10 @@ import xarray as xr
 
 from netcs_jax.report.adjustment import text as trend_text
 from netcs_jax.report.constraints import text as trust_text
-from netcs_jax.report.spelling import aligned, figures, season_name
+from netcs_jax.report.spelling import aligned, figures, season_name, spelled
 from netcs_jax.report.views import by_target, is_scores, model_distances
+from netcs_jax.workflows.results import upgraded
+from netcs_jax.workflows.scoring.table import score_table
 
 
 def facts(result: xr.Dataset) -> list[str]:
@@ -41,7 +43,10 @@ def facts(result: xr.Dataset) -> list[str]:
         lagged = result["causal_link"].isel(lag=slice(1, None))
         crossing = int((lagged & (result["cause"] != result["effect"])).sum())
         nodes = ", ".join(map(str, result["node"].values))
-        lines.append(f"The causal graph has {crossing} lagged links between the regions {nodes}.")
+        method = spelled(result.attrs["discovery"])
+        now = int(result["causal_link"][..., 0].sum()) // 2
+        counts = f"{crossing} lagged" + f" and {now} lag-0" * ("causal_oriented" in result)
+        lines.append(f"{method} finds {counts} links between the regions {nodes}.")
     return lines
 
 
@@ -148,6 +153,7 @@ def notes(result: xr.Dataset) -> list[str]:
 
 def summary(result: xr.Dataset) -> str:
     """The main numbers of any result, as the command line prints them."""
+    result = upgraded(result)
     lines = [trust_text.headline(one) for one in by_target(result)]
     lines += [""] * bool(lines) + (
         [result.attrs["synthetic"]] if "synthetic" in result.attrs else []
@@ -158,8 +164,7 @@ def summary(result: xr.Dataset) -> str:
     if "dynamic_trend" in result:
         lines += trend_text.summary(result)
     if is_scores(result):
-        means = result.mean({"seed"} & set(result.dims), skipna=False)
-        lines += ["", means.to_dataframe().round(2).to_string()]
+        lines += ["", score_table(result)]
     for one in by_target(result):
         lines += ["", trust_text.basis(one), *aligned(trust_text.estimate_table(one))]
         lines += aligned(trust_text.test_table(one))

@@ -31,8 +31,10 @@ def model_distances(result: xr.Dataset) -> xr.DataArray:
     if "distance" in result:
         return result["distance"]
     require(result, "wwd", "constrain or weigh")
-    means = result[["wwd", "d_ace"]].groupby("member_model").mean()
-    return means.rename(member_model="model").to_dataarray("diagnostic")
+    # Imported only here, since it loads JAX.
+    from netcs_jax.workflows.edge import model_means
+
+    return model_means(result[["wwd", "d_ace"]].to_dataarray("diagnostic")).T
 
 
 def settings(result: xr.Dataset) -> dict[str, str]:

@@ -117,7 +117,7 @@ def regrid(
 
 
 def coarsened(
-    source: Source, query: Query, period: Years | None, degrees: float | None
+    source: Source, query: Query, period: Years | None, degrees: Number | None
 ) -> xr.DataArray:
     """A monthly field on a rectilinear grid, with cells of `degrees` if its own are finer."""
     run = open_run(source, query)

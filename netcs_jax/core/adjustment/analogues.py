@@ -1,14 +1,21 @@
 """Constructed circulation analogues (Deser et al. 2016; Pfleiderer et al., eq. 3)."""
 
+from typing import Any
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real
 
-from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
+from netcs_jax.core.adjustment.method import Adjustment, Details
+from netcs_jax.core.adjustment.sample import Sample
+from netcs_jax.core.adjustment.trends import seasonal_means
 from netcs_jax.core.arrays import ArrayLike, check_count
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.series.missing import by_gaps, centred, complete, inverse_spread
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
 
 _PAPER_YEARS, _PAPER_NEAREST, _PAPER_DRAWN = 164, 80, 50
@@ -53,7 +60,7 @@ def analogues(
     Static: `n_nearest`, `n_drawn`, `n_draws`, `degree`.
     """
     size = len(library_circulation)
-    time = jnp.arange(size) if library_time is None else library_time
+    time = jnp.arange(size, dtype=float) if library_time is None else library_time
     time = centred(time, jnp.ones(size, bool))
     check_count("n_drawn", n_drawn, 1)
     check_count("n_nearest", n_nearest, n_drawn)
@@ -115,3 +122,64 @@ def analogues(
     dynamic, spread = (jnp.where(valid, output, jnp.nan) for output in outputs)
     status = status_if(jnp.isnan(dynamic).all() | ~cells.any(), Status.TOO_FEW_SAMPLES)
     return Analogues(status, nan_unless_ok(status, dynamic), nan_unless_ok(status, spread))
+
+
+class AnalogueLibrary(eqx.Module):
+    """Monthly means, from which `analogues` rebuilds each month of a sample."""
+
+    circulation: Float[Array, "*batch month cell"]
+    temperature: Float[Array, "*batch month target"]
+    dates: tuple = eqx.field(static=True)
+    """Each month's season, and its 12 × year + month − 1."""
+    seed: int = eqx.field(static=True)
+
+    def rebuilt(self, sample: Sample) -> list[Array]:
+        """The dynamic part, and its spread over the draws."""
+        (year, month), of_step, field = _monthly(sample, sample.weighted_circulation)
+        (stock_year, stock_month), found = np.array(self.dates), []
+        for phase in np.unique(month % 12):
+            mine, stock = (
+                np.flatnonzero(month % 12 == phase),
+                np.flatnonzero(stock_month % 12 == phase),
+            )
+            key = jax.random.fold_in(jax.random.key(self.seed), phase)
+            library = (jnp.take(x, stock, 0) for x in (self.circulation, self.temperature))
+            allowed = year[mine, None] != stock_year[stock]
+            found.append(
+                analogues(
+                    key,
+                    jnp.take(field, mine, 0),
+                    *library,
+                    allowed=allowed,
+                    library_time=stock_month[stock],
+                )
+            )
+        steps = np.argsort(np.argsort(month % 12, kind="stable"))[of_step]
+        return [
+            jnp.take(jnp.concatenate([vars(x)[name] for x in found]), steps, 0)
+            for name in ("dynamic", "spread")
+        ]
+
+    def __call__(self, sample: Sample) -> Array:
+        return self.rebuilt(sample)[0]
+
+
+class ConstructedAnalogues(Adjustment):
+    """`analogues` of each month among the like months of other years."""
+
+    seed: int = eqx.field(static=True, default=0)
+
+    def fit(self, sample: Sample) -> AnalogueLibrary:
+        dates, _, flow, warmth = _monthly(sample, sample.weighted_circulation, sample.temperature)
+        return AnalogueLibrary(flow, warmth, tuple(map(tuple, dates.tolist())), self.seed)
+
+    def apply(self, fitted: AnalogueLibrary, train: Sample, run: Sample) -> tuple[Array, Details]:
+        dynamic, spread = fitted.rebuilt(run)
+        return dynamic, {"analogue_spread": (("time", "target"), spread)}
+
+
+def _monthly(sample: Sample, *fields: Any) -> Any:
+    """The sample's months, the one that each step is in, and the fields' means over them."""
+    dates, index = np.unique([sample.year, sample.date // 32], axis=1, return_inverse=True)
+    means = (seasonal_means(x, index, n_seasons=dates.shape[1], least_share=0.75) for x in fields)
+    return dates, index, *means

@@ -1,5 +1,7 @@
 """Direct effect analysis (Pfleiderer et al., eq. 4)."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -7,14 +9,16 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
-from netcs_jax.core.adjustment.missing import by_gaps, centred, complete, inverse_spread
+from netcs_jax.core.adjustment.method import Details, Regression
+from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped, unitless
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.solve import inverse_factor, with_penalty
 from netcs_jax.core.modes import pca
+from netcs_jax.core.series.missing import by_gaps, centred, complete, inverse_spread
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
-_FREE = 2
+_FREE, _MOST_OVERLAP = 2, 0.25
 
 
 class DirectEffect(Result):
@@ -31,6 +35,9 @@ class DirectEffect(Result):
     patterns: Float[Array, "*batch cell mode"]
     coefficients: Float[Array, "*batch mode target"]
     """`circulation @ patterns @ coefficients` is the regression's circulation term."""
+
+    def __call__(self, sample: Sample) -> Array:
+        return self.dynamic(sample.temperature)
 
     @eqx.filter_jit
     def dynamic(self, temperature: Real[ArrayLike, "time target"]) -> Float[Array, "time target"]:
@@ -153,3 +160,27 @@ def dea(
 def _fold_sums(folds: Folds, x: Array, y: Array) -> tuple[Array, Array]:
     across = folds.split(x).swapaxes(1, 2)
     return across @ across.swapaxes(1, 2), across @ folds.split(y)
+
+
+class DEA(Regression):
+    """`dea` with J up to `n_modes`. It fails where over 25 % of the weather lies along b."""
+
+    n_modes: int = eqx.field(static=True, default=200)
+
+    def regress(self, sample: Sample, score: bool) -> DirectEffect:
+        data = sample.weighted_circulation, sample.temperature, sample.monthly_gmst
+        return _unless_small(dea(*data, n_modes=self.n_modes, folds=self.folds(sample)))
+
+    def predict(self, fitted: DirectEffect, train: Sample, run: Sample) -> Array:
+        used = jnp.any(fitted.patterns != 0, axis=1)[None, :]
+        series = jnp.where(used, run.weighted_circulation, 0) @ fitted.patterns
+        return series @ fitted.coefficients + jnp.outer(run.monthly_gmst, fitted.warming)
+
+    def apply(self, fitted: DirectEffect, train: Sample, run: Sample) -> tuple[Array, Details]:
+        return fitted(run), {"dea_modes": ((), fitted.n_modes), "dea_overlap": ((), fitted.overlap)}
+
+
+@compiled()
+def _unless_small(fit: DirectEffect) -> DirectEffect:
+    status = first_failure(fit.status, status_if(fit.overlap > _MOST_OVERLAP, Status.SMALL_DOMAIN))
+    return replace(fit, status=status, warming=nan_unless_ok(status, fit.warming))

@@ -1,7 +1,7 @@
 """Ridge regression on the circulation and its recent past, with settings learned by gradient."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,15 +11,18 @@ from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds
 from netcs_jax.core.adjustment.memory_fit import FREE, FoldSums, MemorySettings
-from netcs_jax.core.adjustment.missing import centred, complete, inverse_spread, shared_steps
-from netcs_jax.core.adjustment.tiles import Windows, take
+from netcs_jax.core.adjustment.method import Details, Regression, gap_labels
+from netcs_jax.core.adjustment.sample import Sample
+from netcs_jax.core.adjustment.tiles import Windows, take, windows as find_windows
 from netcs_jax.core.arrays import ArrayLike, check_count, shaped
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.descent import descend
 from netcs_jax.core.modes import pca
+from netcs_jax.core.series.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
-_TUNING_TILES, _TUNING_SLOTS = 8, 16
+_TUNING_TILES, _TUNING_SLOTS, _PATCH_DEGREES = 8, 16, 10
+_DAYS, _MONTHS = (2.0, 10.0, 50.0), (0.5, 3.0)
 # Years are few, so their error is noisy; at full weight it overfits the settings.
 _YEARLY_SHARE = 0.25
 # Of the logarithms of the time scales, the penalties and the slow weight.
@@ -37,6 +40,10 @@ class MemoryRidge(Result):
     left_out: Float[Array, "*batch time target"] | None
     """The prediction from circulation and GMST by a fit and settings that never saw the fold."""
     windows: Windows
+
+    def __call__(self, sample: Sample) -> Array:
+        past = _past_of(sample)
+        return self.dynamic(sample.past_circulation, time=past.step, at=past.at)
 
     @eqx.filter_jit
     def dynamic(
@@ -106,7 +113,7 @@ def memory_ridge(
     *,
     time: Real[ArrayLike, " step"] | None = None,
     at: Int[ArrayLike, " time"] | None = None,
-    time_scales: Real[ArrayLike, " scale"] = (2.0, 10.0, 50.0),
+    time_scales: Real[ArrayLike, " scale"] = _DAYS,
     n_modes: int = 32,
     n_iterations: int = 30,
     score: bool = False,
@@ -211,3 +218,40 @@ def memory_ridge(
         left_out=None if left_out is None else nan_unless_ok(status, windows.place(left_out)),
         windows=windows,
     )
+
+
+class Memory(Regression):
+    """`memory_ridge`, from time scales that suit daily or monthly data."""
+
+    needs_past: ClassVar[bool] = True
+
+    def regress(self, sample: Sample, score: bool) -> MemoryRidge:
+        past = _past_of(sample)
+        places = past.grid.lat, past.grid.lon, sample.target_lat, sample.target_lon
+        return memory_ridge(
+            sample.past_circulation,
+            sample.temperature,
+            sample.gmst,
+            find_windows(
+                *places, degrees=self.window, gaps=gap_labels(sample), patch=_PATCH_DEGREES
+            ),
+            self.folds(sample),
+            time=past.step,
+            at=past.at,
+            time_scales=np.array(_DAYS if sample.n_phases > 12 else _MONTHS),
+            score=score,
+        )
+
+    def apply(self, fitted: MemoryRidge, train: Sample, run: Sample) -> tuple[Array, Details]:
+        settings, units = fitted.settings, {"units": "days" if train.n_phases > 12 else "months"}
+        return fitted(run), {
+            "memory_time_scale": (("memory_scale",), settings.time_scales, units),
+            "memory_penalty": (("memory_block",), settings.penalties),
+            "memory_slow_weight": ((), settings.slow_weight),
+        }
+
+
+def _past_of(sample: Sample) -> Any:
+    if sample.past is None:
+        raise ValueError("The memory method needs a sample with the circulation's past")
+    return sample.past

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.adjustment.missing import centred
 from netcs_jax.core.arrays import ArrayLike, check_count, divide
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.series.missing import centred
 
 
 @compiled("cycle", "freedom")

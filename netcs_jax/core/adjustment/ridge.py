@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
-from netcs_jax.core.adjustment.missing import by_gaps
 from netcs_jax.core.arrays import ArrayLike, shaped
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.series.missing import by_gaps
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 MAX_PREDICTORS = 10_000

@@ -5,7 +5,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Real
 
-from netcs_jax.core.adjustment.missing import centred
 from netcs_jax.core.arrays import (
     ArrayLike,
     Scalar,
@@ -16,6 +15,7 @@ from netcs_jax.core.arrays import (
     unitless,
 )
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.series.missing import centred
 
 
 class Line(eqx.Module):

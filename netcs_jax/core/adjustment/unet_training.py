@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
+from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.core.adjustment.unet import UNet
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped
 from netcs_jax.core.checks import compiled
@@ -24,6 +25,11 @@ class TrainedUNet(Result):
     """Its mean squared error on the validation steps, in units of the output's scale."""
     epochs: Int[Array, "*batch"]
     """How many were run."""
+
+    def __call__(self, sample: Sample) -> Array:
+        """The dynamic part; NaN for a target that training had no data for."""
+        dynamic = self.network(sample.circulation).astype(float)
+        return jnp.where(self.network.output_scale > 0, dynamic, jnp.nan)
 
 
 @compiled("batch")

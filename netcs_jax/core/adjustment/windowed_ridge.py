@@ -10,12 +10,12 @@ from jaxtyping import Array, Float, Real
 
 from netcs_jax.core.adjustment.elimination import solve_windows, window_mask
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
-from netcs_jax.core.adjustment.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.adjustment.tiles import Windows, take
 from netcs_jax.core.arrays import ArrayLike, shaped
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import with_penalty
+from netcs_jax.core.series.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 # Shares of the window's total variance, steps × predictors.
@@ -88,7 +88,7 @@ def windowed_ridge(
             10 * least_pivot(field.dtype) <= _PENALTY_SHARES * np.prod(windows.box)
         ]
         penalty = shares * len(field) * np.prod(windows.box)
-    penalties = penalty.ravel()
+    penalties = jnp.ravel(penalty)
     if folds is None and (score or len(penalties) > 1):
         raise ValueError("Scoring, and choosing among penalties, need folds")
     if folds is None or not (score or len(penalties) > 1):

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Real, Shaped
 
 from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, check_count, check_probability
-from netcs_jax.core.causal.pcmci import CausalGraph, discover
+from netcs_jax.core.causal.discovery import CausalGraph
+from netcs_jax.core.causal.pcmci import discover
 from netcs_jax.core.causal.problem import checked_problem, parent_capacity
 from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.status import Result, Status, nan_unless_ok

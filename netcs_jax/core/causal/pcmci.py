@@ -1,9 +1,14 @@
 """PCMCI: from series to a graph of lagged links."""
 
+from dataclasses import KW_ONLY
+from typing import Any
+
+import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Real, Shaped
+from jaxtyping import Array, Bool, Real, Shaped
 
 from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, check_probability
+from netcs_jax.core.causal.discovery import CausalGraph, Discovery
 from netcs_jax.core.causal.mci import mci_correlations
 from netcs_jax.core.causal.multiple_tests import benjamini_hochberg
 from netcs_jax.core.causal.problem import (
@@ -17,20 +22,21 @@ from netcs_jax.core.causal.problem import (
 from netcs_jax.core.causal.student import correlation_p_value
 from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.loops import in_small_batches
-from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
+from netcs_jax.core.status import Status, first_failure, nan_unless_ok, status_if
 
 
-class CausalGraph(Result):
-    """Links found by PCMCI, indexed [source, target, lag]. A failed graph has no links."""
+class PCMCI(Discovery):
+    """`pcmci` with these options."""
 
-    val_matrix: Float[Array, "*batch series series lag"]
-    """MCI partial correlations; 0 where no test is made."""
-    p_matrix: Float[Array, "*batch series series lag"]
-    """Their two-sided p-values; 1 where no test is made."""
-    links: Bool[Array, "*batch series series lag"]
-    """p ≤ alpha. Links at lag 0 are symmetric and unoriented."""
-    parents: Bool[Array, "*batch series series lag"]
-    """The conditions that the selection step chose."""
+    _: KW_ONLY
+    tau_min: int = eqx.field(static=True, default=0)
+    pc_alpha: Levels = 0.05
+    alpha: Scalar = 0.05
+    max_parents: int | None = eqx.field(static=True, default=None)
+    fdr: bool = eqx.field(static=True, default=False)
+
+    def __call__(self, series: ArrayLike, **samples: Any) -> CausalGraph:
+        return pcmci(series, **self.options, **samples)
 
 
 @checked

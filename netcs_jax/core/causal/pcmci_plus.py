@@ -1,17 +1,20 @@
 """PCMCI+: lagged links, and lag-0 links with their direction (Runge 2020)."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Real, Shaped
 
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, is_traced
+from netcs_jax.core.causal.discovery import Discovery, OrientedGraph
 from netcs_jax.core.causal.mci import mci_test
 from netcs_jax.core.causal.orientation import orient, unshielded_triples
-from netcs_jax.core.causal.pcmci import CausalGraph
 from netcs_jax.core.causal.problem import (
     Conditions,
     checked_problem,
@@ -27,13 +30,17 @@ from netcs_jax.core.status import Status, nan_unless_ok
 _MOST_NEIGHBOURS = 32
 
 
-class OrientedGraph(CausalGraph):
-    """A graph whose lag-0 links, symmetric in `links`, may have a direction."""
+class PCMCIPlus(Discovery):
+    """`pcmci_plus` with these options."""
 
-    oriented: Bool[Array, "*batch series series"]
-    """[source, target] of the lag-0 links whose direction is identified."""
-    conflicting: Bool[Array, "*batch series series"]
-    """Lag-0 links that the rules orient both ways; symmetric."""
+    _: KW_ONLY
+    pc_alpha: Scalar = 0.01
+    max_parents: int | None = eqx.field(static=True, default=None)
+    max_neighbours: int | None = eqx.field(static=True, default=None)
+    f1_rule: ClassVar[str] = "symmetric"
+
+    def __call__(self, series: ArrayLike, **samples: Any) -> OrientedGraph:
+        return pcmci_plus(series, **self.options, **samples)
 
 
 @checked

@@ -1,17 +1,28 @@
 """ClimWIP: weights for performance and independence (Knutti et al. 2017; Brunner et al. 2020)."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import ArrayLike, Scalar, divide, shaped
+from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, divide, shaped
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.constraints.constraint import (
+    Constraint,
+    Evidence,
+    Forecast,
+    Observation,
+    as_shares,
+    shown,
+)
 from netcs_jax.core.constraints.netcs import floored, model_means, performance_weights
 from netcs_jax.core.constraints.quantile import median
-from netcs_jax.core.constraints.trials import Trials
+from netcs_jax.core.constraints.trials import Trials, perfect_model_trials, scaled_distances
 
 _SIGMAS = np.arange(10, 201) / 100
 _REQUIRED_COVERAGE = 0.8
@@ -116,3 +127,63 @@ def calibrate_climwip(
     return jnp.where(
         jnp.isnan(distance).any(), jnp.nan, jnp.min(jnp.where(passes, sigmas, jnp.inf))
     )
+
+
+class ClimWIP(Constraint):
+    """`climwip_weights`, with both widths calibrated unless given.
+
+    `shares` mix the diagnostics of performance, and `independence` those of similarity.
+    """
+
+    sigma: Levels | None = None
+    sigma_s: Scalar | None = None
+    shares: Levels | None = None
+    independence: Levels | None = None
+
+    def __check_init__(self) -> None:
+        if self.sigma is not None and np.ndim(self.sigma) and np.ptp(self.sigma):
+            raise ValueError("ClimWIP has one sigma for all diagnostics; give them shares instead")
+
+    @property
+    def drops_copies(self) -> bool:
+        # The ensemble's own σ_S is so wide that even an exact copy is discounted only in part.
+        return self.sigma_s is None
+
+    def prepare(self, evidence: Evidence, targets: Any) -> Evidence:
+        if evidence.separation is not None:
+            return evidence
+        alike, shares = evidence.between_members("ClimWIP's independence", True), self.independence
+        shares = self.shares if shares is None and evidence.similarity is None else shares
+        shares = np.ones(len(alike)) if shares is None else shares
+        if self.sigma is None:
+            pairwise = evidence.between_members("Without sigma, ClimWIP")
+            trials = perfect_model_trials(pairwise, evidence.model, targets, over_members=True)
+            evidence = replace(evidence, trials=trials)
+        return replace(
+            evidence, separation=model_separation(alike, evidence.model, targets, shares)
+        )
+
+    def fit(self, evidence: Evidence, targets: Any, taking_part: Any = True) -> Callable:
+        evidence, targets = self.prepare(evidence, targets), shown(targets, taking_part)
+        separation, trials, sigma_s = evidence.separation, evidence.trials, self.sigma_s
+        if sigma_s is None:
+            sigma_s = independence_width(separation, jnp.isfinite(targets))
+        if (sigma := self.sigma) is None:
+            shares = as_shares(self.shares, trials.distances.shape[1])
+            sigma = calibrate_climwip(trials, shares, separation, sigma_s, targets)
+        widths = jnp.asarray(sigma, float).ravel()[0], jnp.asarray(sigma_s, float)
+        return jax.tree_util.Partial(
+            _forecast, self.shares, evidence.model, separation, widths, targets
+        )
+
+
+def _forecast(
+    shares: Any, model: Any, separation: Array, widths: tuple, targets: Array, seen: Observation
+) -> Forecast:
+    scaled = scaled_distances(seen.distances, model, targets, over_members=True)
+    shares, included = as_shares(shares, len(scaled)), jnp.isfinite(targets)
+    alone = independence_weights(separation, widths[1], included)
+    details = {"sigma_d": jnp.full(len(scaled), widths[0]), "sigma_s": widths[1], "share": shares}
+    details |= {"scaled_distance": scaled, "independence": jnp.where(included, alone, jnp.nan)}
+    weights = climwip_weights(shares @ scaled, separation, *widths, include=included)
+    return Forecast(targets, weights, details)

@@ -1,5 +1,9 @@
 """Weights whose widths are learned from the gradient of the perfect-model CRPS."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Real
 
 from netcs_jax.core.arrays import ArrayLike, Scalar, divide, shaped
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.constraints.constraint import Constraint, Evidence, Forecast, Observation, shown
 from netcs_jax.core.constraints.netcs import floored
-from netcs_jax.core.constraints.trials import Trials
+from netcs_jax.core.constraints.trials import Trials, perfect_model_trials, scaled_distances
 from netcs_jax.core.descent import descend
 
 _START, _REACH, _ITERATIONS = 0.3, 5.0, 40
@@ -77,3 +82,33 @@ def learn_weighting(
     passes = (held > jnp.minimum(coverage, held[-1]) - 1e-5) & (held[-1] > 0)
     rates = jnp.where(jnp.isnan(trials.distances).any(), jnp.nan, rates)
     return jax.lax.stop_gradient(LearnedSettings(rates, jnp.min(jnp.where(passes, shares, 1))))
+
+
+class Learned(Constraint):
+    """`learned_weights`, with the settings that `learn_weighting` finds by these options."""
+
+    penalty: Scalar = 0.3
+    coverage: Scalar = 0.75
+    chooses_diagnostics: ClassVar[bool] = True
+
+    @property
+    def drops_copies(self) -> bool:
+        return True
+
+    def prepare(self, evidence: Evidence, targets: Any) -> Evidence:
+        if evidence.trials is not None:
+            return evidence
+        pairwise = evidence.between_members("Learning")
+        return replace(evidence, trials=perfect_model_trials(pairwise, evidence.model, targets))
+
+    def fit(self, evidence: Evidence, targets: Any, taking_part: Any = True) -> Callable:
+        trials, targets = self.prepare(evidence, targets).trials, shown(targets, taking_part)
+        settings = learn_weighting(trials, targets, **self.options)
+        return jax.tree_util.Partial(_forecast, settings, evidence.model, targets)
+
+
+def _forecast(settings: LearnedSettings, model: Any, targets: Array, seen: Observation) -> Forecast:
+    scaled, rates = scaled_distances(seen.distances, model, targets), settings.rates
+    details = {"sigma_d": rates**-0.5, "share": rates / rates.sum(), "scaled_distance": scaled}
+    weights = learned_weights(scaled, settings, include=jnp.isfinite(targets))
+    return Forecast(targets, weights, details | {"equal_share": settings.equal_share})

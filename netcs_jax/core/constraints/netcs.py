@@ -1,14 +1,24 @@
 """The netCS weights: from distances to one weight per model (Ricard et al. 2024)."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide
+from netcs_jax.core.arrays import ArrayLike, Levels, Scalar, check_count, divide
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.constraints.constraint import (
+    Constraint,
+    Evidence,
+    Forecast,
+    Observation,
+    as_shares,
+    shown,
+)
 from netcs_jax.core.constraints.forecasts import range_tests
 from netcs_jax.core.constraints.quantile import median
 from netcs_jax.core.loops import batch_size
@@ -123,8 +133,7 @@ def netcs_weights(
     else:
         widths = sigma
     each = jax.vmap(partial(performance_weights, include=included))(scaled, widths)
-    parts = jnp.ones(len(each)) if shares is None else shares
-    parts /= parts.sum()
+    parts = as_shares(shares, len(each))
     bad_input = jnp.any(included[None, :] & ~usable) | ~jnp.all((widths > 0) & (parts >= 0))
     status = first_failure(
         status_if(included.sum() < MIN_MODELS, Status.TOO_FEW_MODELS),
@@ -138,3 +147,29 @@ def netcs_weights(
         scaled_distance=nan_unless_ok(status, jnp.where(usable, scaled, jnp.nan)),
         sigma=nan_unless_ok(status, widths),
     )
+
+
+class NetCS(Constraint):
+    """`netcs_weights` of the models' mean distances. `sigma` is one width, or one a diagnostic."""
+
+    sigma: Levels | None = None
+    shares: Levels | None = None
+
+    def fit(self, evidence: Evidence, targets: Any, taking_part: Any = True) -> Callable:
+        return jax.tree_util.Partial(
+            NetCS._forecast, self, evidence.model, shown(targets, taking_part)
+        )
+
+    def _forecast(self, model: Any, targets: Array, observation: Observation) -> Forecast:
+        means = model_means(observation.distances.T, model, n_models=len(targets)).T
+        sigma = None if self.sigma is None else jnp.full(len(means), jnp.asarray(self.sigma, float))
+        shares = as_shares(self.shares, len(means))
+        found = netcs_weights(means, targets, sigma=sigma, shares=shares)
+        details = {
+            "sigma_d": found.sigma,
+            "share": shares,
+            "diagnostic_weight": found.by_diagnostic,
+        }
+        return Forecast(
+            targets, found.weights, details | {"scaled_distance": found.scaled_distance}
+        )

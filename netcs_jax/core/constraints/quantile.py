@@ -1,12 +1,17 @@
 """Weighted quantiles with the midpoint rule."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Real
 
 from netcs_jax.core.arrays import ArrayLike, check_probability, divide
 from netcs_jax.core.checks import checked, compiled
+from netcs_jax.core.loops import in_chunks
 
 
 @checked
@@ -48,6 +53,19 @@ def _quantile(values: Array, weights: Array, q: Array) -> Array:
     result = (ranked[low] + fraction * (ranked[high] - ranked[low])).reshape(q.shape)
     sound = jnp.all(jnp.isfinite(weights) & (weights >= 0)) & included.any()
     return jnp.where(sound & (q >= 0) & (q <= 1), result, jnp.nan)
+
+
+def row_quantiles(values: Any, weights: Any, q: Sequence[float]) -> Any:
+    """[row, quantile] for up to five `q`. Values or weights are [row, model], or [model]."""
+    rows = len(values if values.ndim > 1 else weights)
+    both = (x[None].repeat(rows, 0) if x.ndim < 2 else x for x in (values, weights))
+    # One shape serves every call, so that it compiles once.
+    return in_chunks(partial(_of_rows, q=np.resize(q, 5)), 128, *both)[:, : len(q)]
+
+
+@compiled()
+def _of_rows(values: Array, weights: Array, q: Any) -> Array:
+    return jax.vmap(_quantile, in_axes=(0, 0, None))(values, weights, q)
 
 
 def median(values: Array, included: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from netcs_jax.core.arrays import check_count, divide, shaped
-from netcs_jax.core.causal.pcmci import CausalGraph
+from netcs_jax.core.causal.discovery import CausalGraph
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.status import Result, first_failure, nan_unless_ok
 

@@ -20,7 +20,6 @@ def pairwise_wwd(
     strength: Real[ArrayLike, " region"],
 ) -> Float[Array, "member other"]:
     """`wwd` of every pair; without `others`, among `signals`."""
-    second = None if others is None else others
     shares = jnp.where(strength >= 0, strength / strength.sum(), jnp.nan)
 
     steps = signals.shape[1]
@@ -29,20 +28,20 @@ def pairwise_wwd(
     # One region at a time stays in cache, and each of its signals is sorted once.
     def add(region: Array, total: Array) -> Array:
         mine, n = sort(signals[:, :, region])
-        theirs, m = (mine, n) if second is None else sort(second[:, :, region])
+        theirs, m = (mine, n) if others is None else sort(others[:, :, region])
         whole = m == steps
 
         def row(one: tuple[Array, Array]) -> Array:
             # Complete samples meet rank by rank, which is many times faster. Among one set, the
             # row of a sample with gaps also gives its column.
             return jax.lax.cond(
-                (one[1] == steps) & (second is None or whole.all()),
+                (one[1] == steps) & (others is None or whole.all()),
                 lambda: jnp.abs(theirs - one[0][None, :]).mean(axis=1),
                 lambda: jax.vmap(partial(between_sorted, *one))(theirs, m),
             )
 
         gaps = jax.lax.map(row, (mine, n))
-        gaps = jnp.where(whole[None, :], gaps, gaps.T) if second is None else gaps
+        gaps = jnp.where(whole[None, :], gaps, gaps.T) if others is None else gaps
         return total + shares[region] * gaps
 
     def add_if_it_counts(region: Array, total: Array) -> Array:
@@ -52,7 +51,7 @@ def pairwise_wwd(
         0,
         len(strength),
         add_if_it_counts,
-        jnp.zeros((len(signals), len(signals if second is None else second))),
+        jnp.zeros((len(signals), len(signals if others is None else others))),
     )
 
 

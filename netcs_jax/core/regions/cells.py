@@ -1,12 +1,14 @@
 """Grid cells as unit vectors: a set of cells is then summed up by one vector."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from netcs_jax.core.arrays import ArrayLike
 from netcs_jax.core.loops import map_rows
-from netcs_jax.core.series.scaling import unit_series
+from netcs_jax.core.series.missing import complete, unit_series
 
 # Anomalies of a cell that only repeats its seasonal cycle, as under sea ice, are rounding error.
 _LEAST_RELATIVE_SPREAD = 1e-5
@@ -17,7 +19,7 @@ def unit_cells(anomalies: Array) -> tuple[Array, Array]:
     field = jax.lax.stop_gradient(anomalies)
     if len(field) < 3 or field.shape[1] < 2:
         raise ValueError(f"anomalies needs at least 3 time steps and 2 cells, not {field.shape}")
-    z, length = map_rows(unit_series, field.T, len(field))
+    z, length = map_rows(partial(unit_series, steps=complete(field)[0]), field.T, len(field))
     typical = length.sum() / jnp.maximum(jnp.sum(length > 0, dtype=length.dtype), 1)
     valid = length > _LEAST_RELATIVE_SPREAD * typical
     return jnp.where(valid[:, None], z, 0), valid

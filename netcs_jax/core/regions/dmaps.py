@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, is_traced, round_up
 from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.regions.growth import GrownRegions, grow_regions
-from netcs_jax.core.regions.network import RegionNetwork, region_network
+from netcs_jax.core.regions.network import NETWORK_FDR, NETWORK_LAGS, RegionNetwork, region_network
 from netcs_jax.core.regions.seeds import Seeds, find_seeds
 from netcs_jax.core.regions.signals import region_signals
 from netcs_jax.core.regions.threshold import estimate_delta
@@ -41,15 +41,16 @@ def delta_maps(
     *,
     key: PRNGKeyArray | None = None,
     delta: Scalar | None = None,
-    tau_max: int = 12,
-    fdr: Scalar = 0.05,
+    tau_max: int = NETWORK_LAGS,
+    fdr: Scalar = NETWORK_FDR,
     max_seeds: int | None = None,
     max_regions: int | None = None,
 ) -> Regions:
     """Find homogeneous regions, their signals and their network (Fountalis et al. 2018).
 
     Args:
-        anomalies: without seasonal cycle. A cell that is ever NaN, or is constant, takes no part.
+        anomalies: without seasonal cycle. A step that is wholly missing takes each cell's mean. A
+            cell with any other gap, or that is constant, takes no part.
         neighbours: each cell's nearest cells, from `netcs_jax.nearest_neighbours`.
         area: cos(latitude) of each cell.
         key: draws the pairs of `estimate_delta`; needed unless `delta` is given.

@@ -9,8 +9,10 @@ from netcs_jax.core.arrays import ArrayLike, Scalar, check_count
 from netcs_jax.core.causal.multiple_tests import benjamini_hochberg
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.series.bartlett import bartlett_spectrum
-from netcs_jax.core.series.scaling import unit_series
+from netcs_jax.core.series.missing import complete, unit_series
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
+
+NETWORK_LAGS, NETWORK_FDR = 12, 0.05
 
 
 class RegionNetwork(Result):
@@ -28,20 +30,25 @@ class RegionNetwork(Result):
 
 @compiled("tau_max")
 def region_network(
-    signals: Real[ArrayLike, "time region"], *, tau_max: int = 12, fdr: Scalar = 0.05
+    signals: Real[ArrayLike, "time region"],
+    *,
+    tau_max: int = NETWORK_LAGS,
+    fdr: Scalar = NETWORK_FDR,
 ) -> RegionNetwork:
     """Link regions whose correlation at some lag within ±`tau_max` is significant.
 
     Tests are two-sided, with Bartlett's variance Σρ_xρ_y / (T − |τ|) and Benjamini–Hochberg control
     at rate `fdr` over all pairs and lags. A link takes the significant lag of largest |r|, and is
     undirected if the significant lags within one standard error of that peak span 0. Constant
-    signals, such as padding, are not tested; a signal with NaN fails. Static: `tau_max`.
+    signals, such as padding, are not tested. A step that all signals lack takes their means, and
+    any other NaN fails. Static: `tau_max`.
     """
     check_count("tau_max", tau_max, 0)
     steps, n_regions = signals.shape
     if steps < tau_max + 3:
         raise ValueError(f"Too few samples: {steps} time steps for lags up to {tau_max}")
-    z, length = jax.vmap(unit_series, in_axes=1, out_axes=(1, 0))(signals)
+    present, whole = complete(signals)
+    z, length = jax.vmap(unit_series, in_axes=(1, None), out_axes=(1, 0))(signals, present)
     padded = jnp.pad(z, ((0, tau_max), (0, 0)))
     later = jax.vmap(lambda lag: jax.lax.dynamic_slice_in_dim(padded, lag, steps))
     leading = jnp.einsum("ti,ltj->lij", z, later(jnp.arange(tau_max + 1)))
@@ -59,10 +66,11 @@ def region_network(
     near_peak = significant & (size >= jnp.take_along_axis(size - error, peak, axis=0))
     forward, backward = (jnp.any(near_peak & side, axis=0) for side in (lags >= 0, lags <= 0))
     linked = significant.any(axis=0)
-    covariance = jnp.take_along_axis(r, peak, axis=0)[0] * jnp.outer(length, length) / steps
+    covariance = jnp.take_along_axis(r, peak, axis=0)[0] * jnp.outer(length, length)
+    covariance /= present.sum(dtype=float)
     weight, lag = jnp.where(linked, covariance, 0), jnp.where(linked, peak[0] - tau_max, 0)
 
-    status = status_if(~jnp.isfinite(signals).all(), Status.FAILED_INPUT)
+    status = status_if(~(present.any() & whole.all()), Status.FAILED_INPUT)
     weight = nan_unless_ok(status, weight + weight.T)
     return RegionNetwork(
         status=status,

@@ -5,6 +5,7 @@ from jaxtyping import Array, Bool, Float, Real
 
 from netcs_jax.core.arrays import ArrayLike, divide
 from netcs_jax.core.checks import compiled
+from netcs_jax.core.series.missing import complete
 
 
 @compiled()
@@ -35,11 +36,11 @@ def region_signals(
 ) -> Float[Array, "time region"]:
     """Σ field × area over each region, with area = cos(latitude) (Ricard et al. 2024).
 
-    A cell that is ever NaN is left out at all times, and the sum is divided by the covered share of
-    the region's area. A region with no valid cell is NaN; an empty one, as in padding, is zero.
-    Linear in `field`, with zero gradient at missing cells.
+    A step that is wholly missing is NaN. A cell with any other gap is left out at all times, and
+    the sum is divided by the covered share of the region's area. A region with no valid cell is
+    NaN; an empty one, as in padding, is zero. Linear in `field`, with zero gradient where missing.
     """
-    valid = jnp.isfinite(field).all(axis=0)
+    steps, valid = complete(field)
     lost = mask.any(axis=1) & ~jnp.any(mask & valid[None, :], axis=1)
     sums = jnp.where(jnp.isfinite(field), field, 0) @ signal_weights(mask, area, valid).T
-    return jnp.where(lost[None, :], jnp.nan, sums)
+    return jnp.where(lost[None, :] | ~steps[:, None], jnp.nan, sums)

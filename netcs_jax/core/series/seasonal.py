@@ -45,7 +45,7 @@ def anomalies(
         raise ValueError(f"series needs at least {cycle} time steps, but has shape {field.shape}")
     steps = len(field)
     phases = jnp.arange(steps) % cycle if phase is None else phase
-    times = jnp.arange(steps) if time is None else time
+    times = jnp.arange(steps, dtype=float) if time is None else time
     times -= times.mean()
     in_baseline = True if baseline is None else baseline
     kept = True if keep is None else keep
@@ -78,3 +78,17 @@ def block_means(
     blocks = values[: len(values) // length * length].reshape(-1, length, *values.shape[1:])
     present = jnp.isfinite(blocks)
     return jnp.where(present.all(axis=1), jnp.where(present, blocks, 0).mean(axis=1), jnp.nan)
+
+
+@compiled()
+def trend_weights(
+    month: Int[ArrayLike, " time"], present: Bool[ArrayLike, " time"]
+) -> Float[Array, " time"]:
+    """The weights whose product with a series is the trend of its yearly means, per decade.
+
+    `month` is each step's 12 × year + month − 1. Each calendar month has its own mean, so a step
+    that is not `present`, and has weight zero, cannot pass for a trend.
+    """
+    decades = jnp.where(present, (month // 12).astype(float) / 10, jnp.nan)
+    decades = jnp.nan_to_num(anomalies(decades, detrend=False, phase=month % 12))
+    return divide(decades, decades @ decades)

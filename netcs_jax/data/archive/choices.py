@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from netcs_jax.data.archive.facets import SCENARIO, Facets
-from netcs_jax.data.archive.part import Part
 from netcs_jax.data.archive.selection import Query, wishes
 from netcs_jax.data.archive.values import LAND_SHARES, cmip_name
 from netcs_jax.data.time.months import within
@@ -34,7 +33,8 @@ class Found:
 
     facets: Facets
     path: Path | None
-    part: Part | None
+    part: Any
+    """A `Part`, or None."""
     problem: str = ""
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import xarray as xr
 
+from netcs_jax.data import units
 from netcs_jax.data.archive.sources import Source, entries, header
 from netcs_jax.data.archive.values import cmip_name, is_temperature
 from netcs_jax.errors import InputError
@@ -13,13 +14,10 @@ Kind = Literal["pressure", "height", "streamfunction", "other"]
 
 _GRAVITY = 9.80665
 _UNITS: dict[str, tuple[Kind, float]] = {
-    **dict.fromkeys(("pa", "pascal", "pascals"), ("pressure", 1.0)),
-    **dict.fromkeys(("hpa", "mb", "mbar", "millibar", "millibars"), ("pressure", 100.0)),
-    "kpa": ("pressure", 1000.0),
-    **dict.fromkeys(("m", "gpm", "meter", "meters", "metre", "metres"), ("height", 1.0)),
-    **dict.fromkeys(("dam", "gpdm", "gpdam"), ("height", 10.0)),
-    **dict.fromkeys(("m2s-2", "m2/s2", "j/kg", "jkg-1"), ("height", 1 / _GRAVITY)),
-    **dict.fromkeys(("m2s-1", "m2/s"), ("streamfunction", 1.0)),
+    "Pa": ("pressure", 1.0),
+    "m": ("height", 1.0),
+    "m2 s-2": ("height", 1 / _GRAVITY),
+    "m2 s-1": ("streamfunction", 1.0),
 }
 _HEIGHT_NAMES = re.compile(r"(zg|z|gh|gph|hgt|geopotential|geopotential_height|height)_?\d*")
 # No pressure level lies higher, so a larger value is a geopotential.
@@ -34,10 +32,10 @@ def kind_and_factor(field: xr.DataArray, mean: float, given: Kind | None) -> tup
     """The kind, and the factor to Pa, m or m²/s: by units, else by name, else by the mean value."""
     if is_temperature(field):
         raise InputError("it is a temperature. Are the temperature and the circulation swapped?")
-    units = re.sub(r"[\s*^.]", "", str(field.attrs.get("units", "")).lower().replace("²", "2"))
-    name = cmip_name(field.name)
-    if units in _UNITS:
-        kind, factor = _UNITS[units]
+    name, stated = cmip_name(field.name), units.stated_units(field)
+    if matching := [each for each in _UNITS if units.factor(stated, each)]:
+        kind, factor = _UNITS[matching[0]]
+        factor *= units.factor(stated, matching[0]) or 1
     elif given == "height" or _HEIGHT_NAMES.fullmatch(name) or 1100 < mean < 85_000:
         kind, factor = "height", 1 / _GRAVITY if mean > _HIGHEST else 1.0
     elif 900 < mean <= 1100 or 90_000 < mean < 110_000:

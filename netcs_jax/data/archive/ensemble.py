@@ -10,6 +10,7 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
+from netcs_jax.data.archive.choices import Found
 from netcs_jax.data.archive.facets import (
     Facets,
     folder_model,
@@ -19,7 +20,7 @@ from netcs_jax.data.archive.facets import (
     without_variant,
 )
 from netcs_jax.data.archive.joining import follows, join
-from netcs_jax.data.archive.opening import Findings, Labelled, parts_of
+from netcs_jax.data.archive.opening import Findings, parts_of
 from netcs_jax.data.archive.run import Run
 from netcs_jax.data.archive.selection import Query, Selector, wishes
 from netcs_jax.data.archive.sources import Source, entries, header, named_items
@@ -104,7 +105,7 @@ def open_run(source: Source, query: Query | None = None) -> Run:
     return _one_run(_parts(source, query or Query()))
 
 
-def _parts(source: Source, query: Query) -> list[Labelled]:
+def _parts(source: Source, query: Query) -> list[Found]:
     found = parts_of(source, query, findings := Findings())
     findings.require_met(query.select)
     findings.problems.refuse()
@@ -113,7 +114,7 @@ def _parts(source: Source, query: Query) -> list[Labelled]:
     return found
 
 
-def _one_run(found: list[Labelled], name: str = "") -> Run:
+def _one_run(found: list[Found], name: str = "") -> Run:
     if len(runs := {(each.facets.model, each.facets.variant) for each in found}) > 1:
         listed = some({" ".join(filter(None, run)) or "unnamed" for run in runs})
         raise InputError(
@@ -212,7 +213,7 @@ def _runs(
     return runs
 
 
-def _members(found: list[Labelled], findings: Findings) -> list[Run]:
+def _members(found: list[Found], findings: Findings) -> list[Run]:
     groups, unnamed = defaultdict(list), Counter()
     for each in found:
         model = each.facets.model
@@ -266,9 +267,9 @@ def _is_land_map(item: Source) -> bool:
     return all(is_land_map(header(entry)) for entry in entries(item))
 
 
-def _split_overlapping(found: list[Labelled]) -> list[list[Labelled]]:
+def _split_overlapping(found: list[Found]) -> list[list[Found]]:
     """Files are one reference where their labels say so, and otherwise one each."""
-    groups: dict[Facets | int, list[Labelled]] = defaultdict(list)
+    groups: dict[Facets | int, list[Found]] = defaultdict(list)
     for at, each in enumerate(found):
         facets = each.facets
         run = Facets(facets.variable, model=facets.model, variant=facets.variant)
@@ -276,7 +277,7 @@ def _split_overlapping(found: list[Labelled]) -> list[list[Labelled]]:
     return [found] if _consecutive(found) else list(groups.values())
 
 
-def _consecutive(found: list[Labelled]) -> bool:
+def _consecutive(found: list[Found]) -> bool:
     parts = sorted((each.part for each in found), key=lambda part: part.months.min())
     kinds = {
         (e.facets.model, e.facets.variant) if e.facets.variant else re.sub(r"\d", "", str(e.path))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import netCDF4
 import numpy as np
@@ -155,3 +156,12 @@ def stamp(path: Path) -> Stamp | None:
     ):
         return None
     return tuple((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for name, s in found)
+
+
+def as_dataset(source: Any, any_suffix: bool = False) -> Any:
+    """A NetCDF file or a result's folder in memory, and anything else as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = Path(source).expanduser()
+    path = path / "result.nc" if path.is_dir() and not is_zarr(path) else path
+    return load_netcdf(path) if any_suffix or path.suffix.lower() in NETCDF_SUFFIXES else source

@@ -16,11 +16,12 @@ from netcs_jax.data.archive.opening import Findings, variables_in
 from netcs_jax.data.archive.run import Run
 from netcs_jax.data.archive.selection import Query, Selector
 from netcs_jax.data.archive.sources import Source
-from netcs_jax.data.archive.values import CellRange, stated_units
+from netcs_jax.data.archive.values import CellRange
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.time.calendars import calendar_of
 from netcs_jax.data.time.months import Years, few_missing, gaps_note, month_name, span
 from netcs_jax.data.time.timeline import Timeline
+from netcs_jax.data.units import stated_units
 from netcs_jax.errors import InputError, naming
 
 _COLUMNS = "member model variable units experiment step first last calendar grid files".split()  # noqa: SIM905
@@ -64,6 +65,7 @@ def inspect(
     """List the runs in a source, and every problem with them, before any long work.
 
     Args:
+        source: NetCDF files, Zarr stores, folders or quoted globs.
         variable, select: see `open_ensemble`. By default each variable is listed.
         period: the first and last year, which every run must then cover.
         thorough: read all values. Otherwise only the first and last year of each run are read.

@@ -7,9 +7,10 @@ import numpy as np
 from netcs_jax.data.archive.facets import SCENARIO
 from netcs_jax.data.archive.part import Part
 from netcs_jax.data.archive.run import Run
-from netcs_jax.data.archive.values import ZERO_CELSIUS, anomaly_units, cmip_name, stated_units
+from netcs_jax.data.archive.values import cmip_name
 from netcs_jax.data.time.calendars import calendar_of, mid_month, on_calendar
 from netcs_jax.data.time.timeline import is_daily
+from netcs_jax.data.units import ZERO_CELSIUS, anomaly_units, stated_units
 from netcs_jax.errors import InputError, naming
 
 

@@ -17,11 +17,12 @@ from netcs_jax.data.archive.facets import (
 from netcs_jax.data.archive.files import load_netcdf
 from netcs_jax.data.archive.part import choose_variable
 from netcs_jax.data.archive.sources import Entry, Source, entries, named_items
-from netcs_jax.data.archive.values import stated_units, without_fill_values
+from netcs_jax.data.archive.values import without_fill_values
 from netcs_jax.data.grids.axes import dates_of, is_axis, places_of, with_places
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.regridding import rectilinear, values_on
 from netcs_jax.data.time.months import month_numbers
+from netcs_jax.data.units import stated_units
 from netcs_jax.errors import InputError, naming
 
 

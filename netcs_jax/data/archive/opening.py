@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from netcs_jax.data.archive.choices import Found, choose
 from netcs_jax.data.archive.facets import Facets, split_members
 from netcs_jax.data.archive.files import leave_open, open_lazily, stamp
-from netcs_jax.data.archive.part import Part, Stored, choose_variable, recognise
+from netcs_jax.data.archive.part import Stored, choose_variable, recognise
 from netcs_jax.data.archive.selection import Query, Selector, excluded, names_for, unmet, wishes
 from netcs_jax.data.archive.sources import IN_MEMORY, Entry, Source, entries, header
 from netcs_jax.data.archive.values import LAND_SHARES, cmip_name
@@ -42,18 +42,9 @@ class Findings:
             (self.notes.append if key == "without" else self.problems.add)(sentence)
 
 
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """A part, with what is known of its run."""
-
-    part: Part
-    path: Path | None
-    facets: Facets
-
-
 def parts_of(
     source: Source, query: Query, findings: Findings, progress: bool = False
-) -> list[Labelled]:
+) -> list[Found]:
     """The parts that `query` asks for. A file that cannot be opened is one of the problems."""
     wanted = wishes(query.select)
     named = [(entry, _named(entry)) for entry in entries(source)]
@@ -77,12 +68,9 @@ def parts_of(
                 each, facets=replace(each.facets, model=query.default_model(each.path))
             )
     found = [each for each in found if not findings.rules_out(each.facets, each.path, wanted)]
-    parts = []
-    for each in choose(found, query, findings.notes):
-        if each.part is None:
-            findings.problems.add(each.problem)
-        else:
-            parts.append(Labelled(each.part, each.path, each.facets))
+    found = choose(found, query, findings.notes)
+    findings.problems.messages += [each.problem for each in found if each.problem]
+    parts = [each for each in found if each.part]
     if not query.mask_land or not masks:
         return parts
     masked = with_land(

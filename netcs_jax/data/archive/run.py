@@ -13,7 +13,6 @@ from netcs_jax.data.archive.part import Part
 from netcs_jax.data.archive.sources import IN_MEMORY
 from netcs_jax.data.archive.values import (
     CellRange,
-    anomaly_units,
     cmip_name,
     is_temperature,
     is_zero,
@@ -23,6 +22,7 @@ from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.mesh import Mesh
 from netcs_jax.data.time.months import Years, not_covering, require_monthly, within
 from netcs_jax.data.time.timeline import Timeline, is_daily
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError, Problems, naming, require_within
 
 BLOCK_VALUES = 2**21

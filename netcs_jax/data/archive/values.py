@@ -1,4 +1,4 @@
-"""Units, and values that cannot be data."""
+"""Values that cannot be data."""
 
 import re
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from netcs_jax.data.units import ZERO_CELSIUS, anomaly_units, factor
 from netcs_jax.errors import InputError
 
 _TEMPERATURE_NAMES = {"sst", "tos", "ts", "tas"}
-ZERO_CELSIUS = 273.15
 LAND_SHARES = {"sftlf": True, "lsm": True, "landfrac": True, "sftof": False}
 """The names of maps of land and sea, and whether they give the land's share."""
 # The values tell the scale, so that a wrong label cannot hide real ones. Anomalies are as °C.
@@ -17,31 +17,12 @@ _CELSIUS, _KELVIN = (-95.0, 90.0), (150.0, 400.0)
 _ANY_RANGE = (-1e19, 1e19)
 _MOST_FILL_VALUES, _LEAST_FLAGS = 4, 8
 _RANGE_ATTRIBUTES = "valid_range", "valid_min", "valid_max"
-_WIDEST_SWING = {"k": 150.0, "pa": 30_000.0, "hpa": 300.0, "mb": 300.0, "mbar": 300.0}
-_SENTINELS = (
-    -999,
-    -999.9,
-    -999.99,
-    -9999,
-    -9999.9,
-    -99999,
-    -99999.99,
-    -32767,
-    -32768,
-    -9.99e8,
-    -1e10,
-)
-_OWN_SENTINELS = {"tos": (-9.99, -9.999), "pr": (-9.99, -99, -99.9, -99.99)}
+_WIDEST_KELVIN, _WIDEST_PASCALS = 150.0, 30_000.0
+# Nines above these are data. A pressure can be 999 hPa, and a height anomaly −99 m.
+_HIGHEST_NINES = {"tos": -9.99, "pr": -9.99}
 _CMIP_NAMES = {"sst": "tos", "slp": "psl", "msl": "psl"} | dict.fromkeys(
     ("pre", "precip", "precipitation", "tp"), "pr"
 )
-
-
-def anomaly_units(field: xr.DataArray) -> str:
-    """The units of the field's anomalies, with every spelling of °C and K as "K"; "" if unknown."""
-    units = str(field.attrs.get("units", "")).strip()
-    bare = re.sub(r"degrees?|deg|[°º\s_.]", "", units.lower())
-    return "K" if bare in {"c", "celsius", "centigrade", "k", "kelvin", "kelvins"} else units
 
 
 def cmip_name(name: object) -> str:
@@ -51,19 +32,19 @@ def cmip_name(name: object) -> str:
 
 def widest_swing(field: xr.DataArray) -> float:
     """More than any one cell of this field can vary by."""
-    units = "k" if is_temperature(field) else anomaly_units(field).lower()
-    return _WIDEST_SWING.get(units or ("pa" if cmip_name(field.name) == "psl" else ""), np.inf)
+    pascals = factor(anomaly_units(field) or "Pa" * (cmip_name(field.name) == "psl"), "Pa")
+    return (
+        _WIDEST_KELVIN
+        if is_temperature(field)
+        else _WIDEST_PASCALS / pascals
+        if pascals
+        else np.inf
+    )
 
 
 def is_temperature(field: xr.DataArray) -> bool:
     units = anomaly_units(field)
     return units == "K" or (not units and str(field.name).lower() in _TEMPERATURE_NAMES)
-
-
-def stated_units(values: xr.DataArray) -> str:
-    """As `anomaly_units`, but with °C and K apart."""
-    units = anomaly_units(values)
-    return "°C" if units == "K" and "c" in str(values.attrs["units"]).lower() else units
 
 
 def is_zero(temperature: np.ndarray) -> np.ndarray:
@@ -101,6 +82,16 @@ class CellRange:
         return self.low < self.high
 
 
+def is_sentinel(value: float, below: float, above: float = np.inf) -> bool:
+    """Whether it marks a missing value: it is huge, the least short integer, or all nines.
+
+    Nines count from `below` down and from `above` up.
+    """
+    nines = re.fullmatch(r"-?9+(\.9+)?|-9\.99e\+08", digits := f"{value:.7g}") is not None
+    extreme = abs(value) >= _ANY_RANGE[1] or value in (-32767, -32768, -1e10)
+    return extreme or (nines and not below < float(digits) < above)
+
+
 def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
     """Values of `field`, with undeclared fill values such as HadISST's −1000 for ice as NaN."""
     least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
@@ -108,9 +99,8 @@ def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
     floor, ceiling = _declared_range(field)
     low = max(low, floor) if least < floor and _is_flag(values[values < floor]) else low
     high = min(high, ceiling) if most > ceiling and _is_flag(values[values > ceiling]) else high
-    sentinels = _SENTINELS + _OWN_SENTINELS.get(cmip_name(field.name), ())
-    lowest = least
-    while float(lowest) < low or np.isclose(lowest, sentinels, rtol=1e-7).any():
+    lowest, nines = least, _HIGHEST_NINES.get(cmip_name(field.name), -999)
+    while float(lowest) < low or (lowest < 0 and is_sentinel(float(lowest), nines)):
         low = max(low, float(np.nextafter(lowest, np.inf)))
         lowest = np.min(values, where=values >= np.float64(low), initial=np.inf)
     if not (float(least) < low or most > high):

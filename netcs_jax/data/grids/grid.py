@@ -1,5 +1,6 @@
 """Rectilinear grids and their geometry, computed once on the host."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,7 +114,7 @@ class Grid:
         axes = (np.array(self.lat), lat), (knots, (lon - middle + 180) % 360 + middle - 180)
         return np.stack([make_interp_spline(k, np.arange(len(k)), 1)(x) for k, x in axes], axis=1)
 
-    def rows_within(self, latitudes: tuple[float, float]) -> slice:
+    def rows_within(self, latitudes: Sequence[Any]) -> slice:
         """The rows between two latitudes, both included."""
         south, north = sorted(latitudes)
         start, stop = np.searchsorted(

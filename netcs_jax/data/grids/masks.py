@@ -1,12 +1,11 @@
 """Regions and land masks that the user brings."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from netcs_jax.data.archive.files import load_netcdf
+from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.part import fields_in
 from netcs_jax.data.archive.sources import describe
 from netcs_jax.data.archive.values import LAND_SHARES, cmip_name
@@ -21,15 +20,13 @@ MaskSource = str | os.PathLike | xr.Dataset | xr.DataArray
 
 def read_masks(source: MaskSource) -> tuple[Grid, np.ndarray, np.ndarray]:
     """The grid, the boolean mask [region, cell] and the labels of `mask(region, lat, lon)`."""
-    if not isinstance(source, xr.Dataset | xr.DataArray):
-        path = Path(source, "result.nc") if Path(source).is_dir() else source
-        dataset = load_netcdf(path)
-        with naming(str(path)):
-            return read_masks(dataset)
-    with naming("regions"):
-        if isinstance(source, xr.Dataset) and "mask" not in source:
+    with naming(
+        "regions" if isinstance(source, xr.Dataset | xr.DataArray) else f"{source}: regions"
+    ):
+        found = as_dataset(source, any_suffix=True)
+        if isinstance(found, xr.Dataset) and "mask" not in found:
             raise InputError("there is no variable mask(region, lat, lon)")
-        mask = source["mask"] if isinstance(source, xr.Dataset) else source
+        mask = found["mask"] if isinstance(found, xr.Dataset) else found
         places = places_of(mask)
         if not isinstance(places.grid, Grid):
             raise InputError("they must be on a rectilinear grid, which serves for the analysis")
@@ -48,7 +45,7 @@ def read_masks(source: MaskSource) -> tuple[Grid, np.ndarray, np.ndarray]:
 def read_fraction(source: MaskSource) -> tuple[Grid, np.ndarray]:
     """The grid and the share [cell], from 0 to 1, of a map in percent or as a fraction."""
     with naming(str(describe(source))):
-        data = source if isinstance(source, xr.Dataset | xr.DataArray) else load_netcdf(source)
+        data = as_dataset(source, any_suffix=True)
         if isinstance(data, xr.Dataset):
             if len(maps := fields_in(data := with_places(data), 1)) != 1:
                 raise InputError(f"it must hold one map of land, not {len(maps)}")

@@ -1,16 +1,13 @@
 """Distances of members, from tables and results, and from several of them joined."""
 
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.archive.files import NETCDF_SUFFIXES, load_netcdf
 from netcs_jax.data.tables.reading import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 
@@ -28,6 +25,11 @@ class Diagnostic(NamedTuple):
     """One row a member, and one column a variation of the method, named by its kind."""
     predictor: tuple[np.ndarray, float] | None = None
     """The members' and the observed number, where the distance is that between two numbers."""
+
+    @property
+    def known(self) -> bool:
+        """False for one that a result could not give, as its notes then say."""
+        return not np.isnan(self.by_reference).all()
 
     def take(self, rows: np.ndarray) -> "Diagnostic":
         return Diagnostic(
@@ -61,15 +63,6 @@ class Distances:
     def keys(self) -> pd.MultiIndex:
         labels = np.arange(len(self.model)) if self.member is None else self.member
         return pd.MultiIndex.from_arrays([list(map(name_key, self.model)), labels])
-
-
-def opened(source: TableSource) -> TableSource:
-    """A NetCDF file or a result's folder as a Dataset, and anything else as it is."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if path.is_dir() or path.suffix.lower() in NETCDF_SUFFIXES:
-            return load_netcdf(path / "result.nc" if path.is_dir() else path)
-    return source
 
 
 def read_distances(source: TableSource, wanted: Collection[str] | None = None) -> Distances:
@@ -150,7 +143,8 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
 
     labels = np.array([_label(*each) for each in zip(models, members, strict=True)])
     diagnostics = {name_key(name): diagnostic(name) for name in names}
-    usual = [name for name in NETCS_DIAGNOSTICS if name in diagnostics] or list(diagnostics)
+    usual = [name for name in NETCS_DIAGNOSTICS if name in diagnostics and diagnostics[name].known]
+    usual = usual or list(diagnostics)
     found = Distances(origin, models, labels, diagnostics, usual)
     for name in members[found.keys.duplicated()][:1]:
         raise InputError(f"it gives the same member twice: {name}")
@@ -216,45 +210,3 @@ def _chosen_columns(numbers: pd.DataFrame, wanted: Collection[str] | None) -> li
 
 def _who(labels: pd.DataFrame, line: int) -> str:
     return ", ".join(map(str, labels.loc[line]))
-
-
-def joined(sources: Sequence[Distances]) -> Distances:
-    """All diagnostics, for the members that every source has.
-
-    A table without member labels gives each model's mean to all of that model's members.
-    """
-    if len(sources) == 1:
-        return sources[0]
-    base = next((source for source in sources if source.member is not None), sources[0])
-    origin, rows, sources = ", ".join(each.origin for each in sources), [], list(sources)
-    for at, source in enumerate(sources):
-        if source.member is None and source is not base:
-            sources[at] = source = _model_means(source)
-            rows.append(source.keys.droplevel(1).get_indexer(base.keys.droplevel(1)))
-        else:
-            rows.append(source.keys.get_indexer(base.keys))
-    if not (shared := np.min(rows, axis=0) >= 0).any():
-        raise InputError(
-            f"{origin} have no member in common. A table of whole models has no member column"
-        )
-    diagnostics, notes = {}, list(dict.fromkeys(x for each in sources for x in each.notes))
-    for source, taken in zip(sources, rows, strict=True):
-        for name in diagnostics.keys() & source.diagnostics.keys():
-            raise InputError(f"The diagnostic {name} is in more than one of {origin}; rename one")
-        diagnostics |= source.take(taken[shared]).diagnostics
-        if len(lost := np.setdiff1d(np.arange(len(source.model)), taken[shared])):
-            notes.append(
-                f"{len(lost)} members of {source.origin} lack the other distances and are left "
-                f"out, from {', '.join(np.unique(source.model[lost]))}."
-            )
-    usual = [name for source in sources for name in source.usual]
-    base = base.take(np.flatnonzero(shared))
-    return Distances(origin, base.model, base.member, diagnostics, usual, notes)
-
-
-def _model_means(table: Distances) -> Distances:
-    means = {
-        name: Diagnostic(pd.DataFrame(each.by_reference).groupby(table.model).mean().to_numpy())
-        for name, each in table.diagnostics.items()
-    }
-    return replace(table, model=np.unique(table.model), diagnostics=means)

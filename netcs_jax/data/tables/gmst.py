@@ -4,16 +4,14 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.archive.files import NETCDF_SUFFIXES, load_netcdf
+from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.part import choose_variable
-from netcs_jax.data.archive.sources import describe
 from netcs_jax.data.grids.axes import dates_of, time_axis
 from netcs_jax.data.tables.reading import TableSource, name_key, read_table
 from netcs_jax.data.time.months import month_numbers
@@ -60,10 +58,8 @@ class Gmst:
 
 def read_gmst(source: TableSource) -> Gmst:
     """One value a year, or a monthly or daily series, whose seasonal cycle is removed."""
-    is_file = isinstance(source, str | os.PathLike)
-    origin = str(describe(source)) if is_file else "GMST"
-    if is_file and Path(source).suffix.lower() in NETCDF_SUFFIXES:
-        source = load_netcdf(Path(source).expanduser())
+    origin = str(source) if isinstance(source, str | os.PathLike) else "GMST"
+    source = as_dataset(source)
     if isinstance(source, Mapping) and all(map(pd.api.types.is_scalar, source.values())):
         source = pd.Series(source)
     if isinstance(source, pd.DataFrame) and not set(map(name_key, source)) & set(_KEYS):

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from netcs_jax.data.archive.values import is_sentinel
 from netcs_jax.errors import InputError, naming
 from netcs_jax.writing import require_no_output
 
@@ -224,13 +225,8 @@ def _numbers(column: str, cells: list[str], lines: list[int]) -> list[float]:
             raise InputError(f"{where}: is the comma a decimal mark? Use a point, and no grouping")
         else:
             values.append(float(cell.replace("−", "-").replace(",", ".")))
-            if _is_sentinel(values[-1]):
+            if is_sentinel(values[-1], -99, 999):
                 raise InputError(
                     f"{where}, which looks like a sentinel for missing; leave it empty"
                 )
     return values
-
-
-def _is_sentinel(value: float) -> bool:
-    nines = set(f"{abs(value):.7g}") <= {"9", "."} and (value <= -99 or value >= 999)
-    return nines or abs(value) >= 1e19 or value in (-32767, -32768)

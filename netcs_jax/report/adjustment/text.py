@@ -26,7 +26,7 @@ def facts(result: xr.Dataset) -> list[str]:
 def caption(result: xr.Dataset) -> str:
     units = result["anomaly"].attrs.get("units")
     mean = "the stations' mean" if "station" in result.dims else "the area mean"
-    if (places := result.attrs.get("places")) not in (None, int(result["valid"].sum())):
+    if (places := result.attrs["places"]) != int(result["valid"].sum()):
         mean += f" (of all {places:,} places, not just the selected)"
     return (
         f"Trends of {mean}{f' in {units}' if units else ''} per decade, ± one standard error; "

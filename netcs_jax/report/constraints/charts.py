@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from netcs_jax.report.spelling import diagnostic_name
+from netcs_jax.report.spelling import spelled
 from netcs_jax.report.style import (
     COLOURS,
     EQUAL,
@@ -52,7 +52,7 @@ def plot_distance_plane(result: xr.Dataset) -> Figure:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
-    across, up = (plain(diagnostic_name(name)) for name in distance["diagnostic"].values)
+    across, up = (plain(spelled(name)) for name in distance["diagnostic"].values)
     units = result[names[0]].attrs.get("units") if names[0] in result else None
     ax.set(xlabel=across + (f" ({plain(units)})" if units else ""), ylabel=up)
     ax.margins(0.08)
@@ -77,10 +77,9 @@ def plot_weights(result: xr.Dataset) -> Figure:
         places = np.arange(len(shown))
         parts = {"weight": weight[shown]}
         if "diagnostic_weight" in one:
-            shares = one["diagnostic_weight"] * one.get("share", 1 / one.sizes["diagnostic"])
+            shares = one["diagnostic_weight"] * one["share"]
             parts = {
-                f"from {plain(diagnostic_name(x['diagnostic'].item()))}": x.values[shown]
-                for x in shares
+                f"from {plain(spelled(x['diagnostic'].item()))}": x.values[shown] for x in shares
             }
         left = np.zeros(len(shown))
         for index, (label, part) in enumerate(parts.items()):

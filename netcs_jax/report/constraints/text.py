@@ -5,15 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report.spelling import diagnostic_name, figures
+from netcs_jax.report.spelling import figures, spelled
 
-VARIED = {
-    "members": "members",
-    "models": "models",
-    "references": "references",
-    "delta": "δ",
-    "nodes": "nodes",
-}
 _MOST_NAMED = 6
 
 
@@ -33,7 +26,7 @@ def _skill(scores: xr.DataArray) -> str:
 def headline(one: xr.Dataset) -> str:
     at = one["estimate"].sel(weighting="weighted").to_series().map(figures)
     found = f"{_subject(one)}: {at['median']}, likely {at['likely_low']} to {at['likely_high']}."
-    if "skill" not in one or one["skill"].isnull():
+    if one["skill"].isnull():
         return f"{found} The skill of these weights is untested."
     by_model, by_family = one["perfect_model"].sel(forecast="weighted")
     if by_model.sel(score="skill_high") < 0:
@@ -55,7 +48,7 @@ def test_table(one: xr.Dataset) -> dict[str, list[str]]:
             "–" if scores["forecast"] == "equal" else _skill(scores),
             percent(scores.sel(score="coverage")),
         )
-        for of_forecast in one.get("perfect_model", ())
+        for of_forecast in one["perfect_model"]
         for scores in of_forecast
         if scores.sel(score="coverage").notnull()
     ]
@@ -65,10 +58,8 @@ def test_table(one: xr.Dataset) -> dict[str, list[str]]:
 
 def robustness(one: xr.Dataset) -> list[str]:
     """How far the median moves, and which models it rests on."""
-    if "median_range" not in one:
-        return []
     moves = [
-        f"{VARIED[each['varied'].item()]} {' to '.join(map(figures, each.values))}"
+        f"{spelled(each['varied'].item())} {' to '.join(map(figures, each.values))}"
         for each in one["median_range"].dropna("varied")
     ]
     weights = one["weight"].to_series().sort_values(ascending=False, kind="stable")
@@ -88,30 +79,25 @@ def robustness(one: xr.Dataset) -> list[str]:
 
 
 def widths(one: xr.Dataset) -> str:
-    """The rule's settings."""
-    rule, how = one.attrs.get("weighting", "netcs"), "given" if one["sigma_given"] else "calibrated"
-    sigmas = {
-        diagnostic_name(name): f"{sigma:.2f}".replace("inf", "none")
-        for name, sigma in one["sigma_d"].to_series().items()
-    }
-    if rule == "netcs":
-        return f"{how} σ: {', '.join(map(' '.join, sigmas.items()))}"
-    shares = dict(zip(sigmas, map(percent, one["share"].values), strict=True))
-    if rule == "climwip":
-        sigma = next(iter(sigmas.values()))
-        listed = ", ".join(map(" ".join, shares.items()))
-        return f"ClimWIP on {listed}; {how} σ_D {sigma}, σ_S {float(one['sigma_s']):.2f}"
-    if rule == "learned":
-        listed = ", ".join(f"{name} {sigmas[name]} ({shares[name]})" for name in sigmas)
-        return f"learned σ and share: {listed}; {percent(one['equal_share'])} is spread equally"
-    return f"{rule} on {', '.join(sigmas)}"
+    """The rule, and whichever settings the result holds."""
+    names, sigmas = list(map(spelled, one["diagnostic"].values)), one["sigma_d"].values
+    shares = (f"{name} {percent(x)}" for name, x in zip(names, one["share"].values, strict=True))
+    parts = [f"{spelled(one.attrs['weighting'])} on {', '.join(shares)}"]
+    if not np.isnan(sigmas).all():
+        listed = ", ".join(f"{sigma:.2f}".replace("inf", "none") for sigma in sigmas)
+        parts.append(f"{'given' if one['sigma_given'] else 'calibrated'} σ {listed}")
+    if "sigma_s" in one:
+        parts.append(f"σ_S {float(one['sigma_s']):.2f}")
+    if "equal_share" in one:
+        parts.append(f"{percent(one['equal_share'])} is spread equally")
+    return "; ".join(parts)
 
 
 def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
     """Equal weights, the weights, and the line where there is one."""
     rows = {each["weighting"].item(): each for each in one["estimate"]}
-    if "linear_estimate" in one and one["linear_estimate"].notnull().all():
-        rows[f"linear in {diagnostic_name(one.attrs['linear_predictor'])}"] = one["linear_estimate"]
+    if one["linear_estimate"].notnull().all():
+        rows[f"linear in {spelled(one.attrs['linear_predictor'])}"] = one["linear_estimate"]
     at = [each.to_series().map(figures) for each in rows.values()]
     table = {
         "Estimate": list(rows),

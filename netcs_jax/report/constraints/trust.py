@@ -5,7 +5,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from netcs_jax.report.constraints.charts import target_panels
-from netcs_jax.report.constraints.text import VARIED, percent
+from netcs_jax.report.constraints.text import percent
+from netcs_jax.report.spelling import spelled
 from netcs_jax.report.style import EQUAL, TRUTH, WEIGHTED, WIDTH, plain, styled, target_label
 from netcs_jax.report.views import require
 
@@ -52,7 +53,7 @@ def plot_robustness(result: xr.Dataset) -> Figure:
         for weighting, colour in (("equal", EQUAL), ("weighted", WEIGHTED)):
             median = float(one["estimate"].sel(weighting=weighting, statistic="median"))
             ax.axvline(median, color=colour, lw=1, ls="--", label=f"{weighting} median")
-        ax.set_yticks(rows, [VARIED[kind] for kind in ranges["varied"].values])
+        ax.set_yticks(rows, [spelled(kind) for kind in ranges["varied"].values])
         ax.set(title=target_label(result, target), ylim=(0.4 - max(len(rows), 1), 0.6))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure

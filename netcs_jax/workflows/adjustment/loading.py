@@ -1,24 +1,23 @@
 """From a run's three sources to its sample."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from netcs_jax import core
+from netcs_jax.core.adjustment.sample import Past, Sample
 from netcs_jax.data.archive.circulation import Kind, find_winds, kind_and_factor
 from netcs_jax.data.archive.ensemble import open_run
 from netcs_jax.data.archive.repairs import Repairs
 from netcs_jax.data.archive.sampled import LEAST_SHARE, Sampled, monthly, open_sampled
 from netcs_jax.data.archive.selection import Query, Selector
 from netcs_jax.data.archive.sources import Source
-from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.tables.gmst import Gmst, read_gmst
 from netcs_jax.data.tables.reading import TableSource
 from netcs_jax.data.time.months import Years
 from netcs_jax.errors import InputError, naming
 from netcs_jax.workflows.adjustment.places import Domain, moved
-from netcs_jax.workflows.adjustment.samples import Past, Sample, anomalies
 from netcs_jax.workflows.adjustment.seasons import Season, whole_seasons
 from netcs_jax.workflows.adjustment.streamfunction import from_winds
 
@@ -41,7 +40,7 @@ class Opener:
 
     variable: str | None
     circulation_variable: str | None
-    level: float | None
+    level: Any
     time_units: str | None
     select: Selector | None
 
@@ -167,7 +166,7 @@ def circulation_anomalies(
     mean = float(values[lacking.argmin(), used].mean())
     with naming(record.label):
         kind, factor = kind_and_factor(record.field, mean, given)
-    values = anomalies(values, record.timeline.phase[wanted], record.timeline.n_phases)
+    values = _anomalies(values, record.timeline.phase[wanted], record.timeline.n_phases)
     values *= factor
 
     warming, area = "none", np.where(dropped, 0, domain.band.area)
@@ -186,6 +185,14 @@ def circulation_anomalies(
     if not np.nanmax(np.abs(maps[np.flatnonzero(~lacking)[:50]])) > 0:
         raise InputError(f"{record.label}: it is constant")
     return Flow(maps, kind, mean * factor, warming, hemispheric)
+
+
+def _anomalies(values: np.ndarray, phase: np.ndarray, n_phases: int) -> np.ndarray:
+    """`values` less each calendar day's or month's mean, in place."""
+    for start in range(0, values.shape[1], 1024):
+        part = values[:, start : start + 1024]
+        part[:] = core.anomalies(part, detrend=False, cycle=n_phases, phase=phase)
+    return values
 
 
 def _area_mean(values: np.ndarray, area: np.ndarray) -> np.ndarray:
@@ -211,7 +218,7 @@ def load_sample(
         return values - values.mean()
 
     sample = Sample(
-        temperature=anomalies(temperature, record.timeline.phase[steps], record.timeline.n_phases),
+        temperature=_anomalies(temperature, record.timeline.phase[steps], record.timeline.n_phases),
         circulation=flow.values,
         gmst=about_mean(gmst.of_years(year)),
         year=year,
@@ -225,17 +232,17 @@ def load_sample(
         monthly_gmst=about_mean(gmst.of_months(record.months[steps], year)),
     )
     return replace(
-        sample, past=domains[1] and _past(selection, domains[1], dates, kind, lead)
+        sample, **_past(selection, domains[1], dates, kind, lead) if domains[1] else {}
     ), flow
 
 
 def _past(
     selection: Selection, domain: Domain, dates: np.ndarray, kind: Kind | None, lead: bool
-) -> Past:
+) -> dict[str, Any]:
     record, season = selection.inputs.circulation, selection.season
     wanted = np.isin(season.year(record.months), selection.year)
     wanted &= np.isin(record.months % 12, season.months) | (lead & selection.lead)
     values = circulation_anomalies(selection, domain, wanted, kind).values
-    grid: Grid = domain.grid
     at = np.flatnonzero(np.isin(record.dates[wanted], dates))
-    return Past(grid, values.reshape(len(values), -1), record.timeline.step[wanted], at)
+    past = Past(domain.grid, record.timeline.step[wanted], at)
+    return {"past": past, "past_circulation": values.reshape(len(values), -1)}

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.data.archive.sampled import LEAST_SHARE, Stations
 from netcs_jax.data.grids.grid import Grid
-from netcs_jax.workflows.adjustment.samples import Sample
 
 PARTS = ("dynamic", "thermodynamic", "residual", "adjusted")
 _COLUMNS = 1024
@@ -45,7 +47,7 @@ class Layout:
 
     def variable(self, dims: tuple[str, ...], values: Any, attrs: Any = None) -> xr.Variable:
         """With a last dimension "target" spread over all places."""
-        values = np.asarray(values)
+        values = np.require(values, requirements="W")
         if dims[-1:] != ("target",):
             return xr.Variable(dims, values, attrs)
         if len(self.live) < (size := len(self.places.points[0])):
@@ -57,11 +59,16 @@ class Layout:
         return xr.Variable((*dims[:-1], "lat", "lon"), values.reshape(shape), attrs)
 
 
-def by_columns(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+def by_columns(function: Callable[..., Any], *arrays: Any) -> Any:
     """`function` of a few targets at a time, so that its intermediates stay small."""
-    starts = range(0, arrays[0].shape[1], _COLUMNS)
-    pieces = [np.asarray(function(*(a[:, at : at + _COLUMNS] for a in arrays))) for at in starts]
-    return np.concatenate(pieces, axis=-1)
+    width, found = arrays[0].shape[1], None
+    for columns in (np.s_[..., at : at + _COLUMNS] for at in range(0, width, _COLUMNS)):
+        part = function(*(array[columns] for array in arrays))
+        if found is None:
+            found = jax.tree.map(lambda x: np.empty((*x.shape[:-1], width)), part)
+        for whole, piece in zip(*map(jax.tree.leaves, (found, part)), strict=True):
+            whole[columns] = piece
+    return found
 
 
 def seasonal(values: np.ndarray, year: np.ndarray) -> np.ndarray:
@@ -74,56 +81,28 @@ def seasonal(values: np.ndarray, year: np.ndarray) -> np.ndarray:
     )
 
 
-def _area_mean(means: np.ndarray, area: np.ndarray) -> np.ndarray:
-    """The year's term in a fit of one level a target and one a year, with a mean of zero.
-
-    A plain mean would lose trend wherever targets cover different years.
-    """
-    present = np.isfinite(means)
-    values, weights = np.where(present, means, 0), present * area
-    shares = present / np.maximum(present.sum(axis=0), 1)
-    system = np.diag(weights.sum(axis=1)) - weights @ shares.T
-    right = np.sum(weights * (values - np.sum(shares * values, axis=0)), axis=1)
-    return np.where(present.any(axis=1), np.linalg.lstsq(system, right, 1e-10)[0], np.nan)
-
-
 def with_trend(
     name: str, values: np.ndarray, run: Sample, layout: Layout, units: str
 ) -> dict[str, xr.Variable]:
     """A part, the trend of its seasonal means, and their area mean."""
-    means = seasonal(values, run.year)
-    line = core.fit_line(means, np.unique(run.year) / 10)
+    found = core.seasonal_trends(seasonal(values, run.year), np.unique(run.year), layout.area)
+    line, overall = found.trend, found.area_trend
     plain, per_decade = ({"units": text} if units else {} for text in (units, f"{units}/decade"))
-    area_mean = _area_mean(means, layout.area)
-    overall = core.fit_line(area_mean, np.unique(run.year) / 10)
     return {
         name: layout.variable(("time", "target"), values, plain),
         f"{name}_trend": layout.variable(("target",), line.slope, per_decade),
         f"{name}_trend_error": layout.variable(("target",), line.error, per_decade),
-        f"{name}_area_mean": xr.Variable("year", area_mean, plain),
+        f"{name}_area_mean": xr.Variable("year", np.array(found.area_mean), plain),
         f"{name}_area_trend": layout.variable((), overall.slope, per_decade),
         f"{name}_area_trend_error": layout.variable((), overall.error, per_decade),
     }
 
 
 def split(dynamic: np.ndarray, run: Sample, layout: Layout, units: str) -> dict[str, xr.Variable]:
-    """anomaly = dynamic + thermodynamic + residual, each missing where the anomaly is."""
-    dynamic = np.where(np.isnan(run.temperature), np.nan, dynamic)
-    adjusted = run.temperature - dynamic
-
-    def on_gmst(part: np.ndarray) -> np.ndarray:
-        line = core.fit_line(part, run.gmst)
-        return np.stack([line.slope, line.intercept])
-
-    slope, intercept = by_columns(on_gmst, adjusted)
-    thermodynamic = np.outer(run.gmst, slope)
-    thermodynamic += intercept
-    thermodynamic[np.isnan(adjusted)] = np.nan
-    variables = {"warming_pattern": layout.variable(("target",), slope)}
-    for name, values in zip(
-        PARTS, (dynamic, thermodynamic, adjusted - thermodynamic, adjusted), strict=True
-    ):
-        variables |= with_trend(name, values, run, layout, units)
+    parts = by_columns(partial(core.split, gmst=run.gmst), run.temperature, dynamic)
+    variables = {"warming_pattern": layout.variable(("target",), parts.warming_pattern)}
+    for name in PARTS:
+        variables |= with_trend(name, getattr(parts, name), run, layout, units)
     return variables
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.data.archive.circulation import Kind
-from netcs_jax.data.archive.values import anomaly_units
 from netcs_jax.data.time.months import Years
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.adjustment.loading import (
     Flow,
@@ -18,7 +19,7 @@ from netcs_jax.workflows.adjustment.loading import (
 )
 from netcs_jax.workflows.adjustment.parts import Layout, seasonal
 from netcs_jax.workflows.adjustment.places import Domain, circulation_grid, moved, require_inside
-from netcs_jax.workflows.adjustment.samples import Sample, pooled, weather_of
+from netcs_jax.workflows.adjustment.pooling import pooled, weather_of
 from netcs_jax.workflows.adjustment.seasons import Season
 
 MAX_RESULT_VALUES = 2**30
@@ -171,7 +172,7 @@ def _on_shared_cells(samples: list[Sample]) -> list[Sample]:
     if len(samples) > 1:
         for fields in (
             [s.circulation for s in samples],
-            [s.past.values for s in samples if s.past],
+            [s.past_circulation for s in samples if s.past],
         ):
             lacking = np.any([np.isnan(values).all(axis=0) for values in fields], axis=0)
             for values in fields:

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.data import units
 from netcs_jax.data.archive.circulation import find_winds
 from netcs_jax.data.archive.ensemble import open_run
 from netcs_jax.data.archive.repairs import Repairs, scalar_levels
@@ -22,7 +23,6 @@ from netcs_jax.workflows.edge import Number, workflow
 
 _BLOCK = 64
 _FINEST_CELL = 0.6
-_METRES_A_SECOND = {"", "m/s", "ms-1", "m/sec", "meters/second"}
 
 
 def about_one_degree(grid: Grid) -> Grid:
@@ -69,7 +69,7 @@ def from_winds(u: Run, v: Run) -> Sampled:
         if all(levels) and levels[0] != levels[1]:
             raise InputError("the two winds are at different levels")
         for run in (u, v):
-            if "".join(c for c in run.units.lower() if c not in " *^.") not in _METRES_A_SECOND:
+            if units.factor(run.units or "m/s", "m/s") != 1:
                 raise InputError(f"winds must be in m/s, not {run.units}")
         grid = about_one_degree(u.grid)
         try:

@@ -1,7 +1,6 @@
-"""The U-Net as a method of adjustment, and on disk."""
+"""The U-Net on disk, and whether a stored one suits the data."""
 
 import os
-from typing import Any
 
 import jax
 import numpy as np
@@ -10,45 +9,16 @@ from beartype import beartype
 from jax.flatten_util import ravel_pytree
 
 from netcs_jax import core
-from netcs_jax.data.archive.values import anomaly_units
-from netcs_jax.data.results import open_result, provenance, save_result
+from netcs_jax.core.adjustment.sample import Weather
+from netcs_jax.core.adjustment.unet_method import layout, packed, spread
+from netcs_jax.data.results import provenance, save_result
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError
-from netcs_jax.workflows.adjustment.methods import Model, Setup
 from netcs_jax.workflows.adjustment.preparation import Study, at_one_level
-from netcs_jax.workflows.adjustment.samples import Sample, Weather
-from netcs_jax.workflows.edge import require_ok
+from netcs_jax.workflows.results import open_result
 
 Stored = str | os.PathLike | xr.Dataset
-_VALIDATION_EVERY, _FINE_TUNING_RATE = 5, 1e-3
 _MOST_RATIO = 3.0
-
-
-def learn_unet(train: Sample, setup: Setup) -> Model:
-    normal = core.nonstationary_normal(
-        train.temperature, train.smooth_gmst, cycle=train.n_phases, phase=train.phase
-    )
-    anomaly = train.temperature - np.asarray(normal)
-    start, order = jax.random.split(jax.random.key(setup.seed))
-    options: dict[str, Any] = {} if setup.network is None else {"learning_rate": _FINE_TUNING_RATE}
-    if (network := setup.network) is None:
-        network = core.UNet(
-            start,
-            train.grid.shape,
-            positions=train.grid.positions(train.target_lat, train.target_lon),
-            wraps=train.grid.wraps,
-            input_scale=_spread(train.circulation),
-            output_scale=_spread(anomaly),
-            dtype=np.float32,
-        )
-    years = np.unique(train.year[np.isfinite(anomaly).any(axis=1)])
-    validation = np.isin(train.year, years[2::_VALIDATION_EVERY])
-    trained = core.train_unet(
-        order, network, train.circulation, anomaly, validation, max_epochs=setup.epochs, **options
-    )
-    require_ok(trained.status, "Training the U-Net")
-    details = {"unet_parameters": _packed(trained.network), "unet_epochs": ((), trained.epochs)}
-    untrained = np.where(np.asarray(trained.network.output_scale) > 0, 1, np.nan)
-    return lambda run: (np.asarray(trained.network(run.circulation), float) * untrained, details)
 
 
 def require_fitting(stored: xr.Dataset, network: core.UNet, study: Study) -> None:
@@ -80,7 +50,7 @@ def require_fitting(stored: xr.Dataset, network: core.UNet, study: Study) -> Non
         ("temperature", network.fixed[2], train.temperature),
     ):
         # A network that was built with no scales has ones.
-        ratio = np.mean(np.asarray(scale)) / _spread(values).mean()
+        ratio = float(np.mean(np.asarray(scale)) / spread(values).mean())
         fitting[f"spreads of {name}"] = (
             not np.ptp(np.asarray(scale)) or 1 / _MOST_RATIO < ratio < _MOST_RATIO
         )
@@ -89,28 +59,6 @@ def require_fitting(stored: xr.Dataset, network: core.UNet, study: Study) -> Non
             f"The pretrained network is for other {what}. Pre-train it by passing the other runs "
             "as train for this data"
         )
-
-
-def _spread(anomaly: np.ndarray) -> np.ndarray:
-    count = np.maximum(np.isfinite(anomaly).sum(axis=0), 1)
-    return np.sqrt(np.nansum(anomaly**2, axis=0) / count)
-
-
-def _layout(network: core.UNet) -> str:
-    leaves = jax.tree.leaves_with_path(network)
-    return " ".join(f"{jax.tree_util.keystr(path)}{list(leaf.shape)}" for path, leaf in leaves)
-
-
-def _packed(network: core.UNet) -> tuple[tuple[str], np.ndarray, dict[str, Any]]:
-    sizes = {
-        "shape": list(network.shape),
-        "n_targets": len(network.own_output),
-        "width": network.output.shape[1] - 1,
-        "depth": len(network.up),
-        "wraps": int(network.wraps),
-        "layout": _layout(network),
-    }
-    return ("unet_parameter",), np.asarray(ravel_pytree(network)[0]), sizes
 
 
 @beartype
@@ -126,7 +74,7 @@ def save_unet(
         kept = [name for name in network if str(name).startswith("unet_")]
         stored = network[[*kept, "valid", "anomaly_area_mean"]].assign_attrs(workflow="unet")
     else:
-        stored = xr.Dataset({"unet_parameters": _packed(network)}, attrs=provenance("unet"))
+        stored = xr.Dataset({"unet_parameters": packed(network)}, attrs=provenance("unet"))
     save_result(stored, path, overwrite=overwrite)
 
 
@@ -146,26 +94,13 @@ def open_unet(source: Stored) -> core.UNet:
         dtype=jax.dtypes.canonicalize_dtype(values.dtype),
     )
     flat, restore = ravel_pytree(blank)
-    if _layout(blank) != values.attrs["layout"] or flat.shape != values.shape:
+    if layout(blank) != values.attrs["layout"] or flat.shape != values.shape:
         raise InputError("The stored U-Net's parameters do not fit its sizes")
     return restore(jax.numpy.asarray(values.values, flat.dtype))
 
 
-def weather_variables(known: list[Weather]) -> dict[str, Any]:
-    """What a network was trained on, so that a later r2 can leave those years out."""
-    runs = np.repeat(np.arange(len(known)), [len(weather.date) for weather in known])
-    return {
-        "unet_seen_run": ("unet_step", runs.astype(np.int32)),
-        "unet_seen_date": ("unet_step", np.concatenate([w.date for w in known]).astype(np.int32)),
-        "unet_seen_weather": (
-            ("unet_step", "unet_probe"),
-            np.concatenate([w.probes for w in known]),
-        ),
-    }
-
-
-def stored_weather(stored: xr.Dataset) -> list[Weather] | None:
+def stored_weather(stored: xr.Dataset) -> tuple[Weather, ...] | None:
     if "unet_seen_run" not in stored:
         return None
     runs, dates, probes = (stored[f"unet_seen_{x}"].values for x in ("run", "date", "weather"))
-    return [Weather(dates[runs == run], probes[runs == run]) for run in np.unique(runs)]
+    return tuple(Weather(dates[runs == run], probes[runs == run]) for run in np.unique(runs))

@@ -1,7 +1,6 @@
 """Dynamical adjustment: temperature anomalies split into circulation and thermodynamics."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,30 +11,23 @@ from netcs_jax import core
 from netcs_jax.data.archive.circulation import Kind
 from netcs_jax.data.archive.selection import Selector, spelled
 from netcs_jax.data.archive.sources import Source, describe
-from netcs_jax.data.archive.values import anomaly_units
-from netcs_jax.data.results import open_result, provenance
+from netcs_jax.data.results import provenance
 from netcs_jax.data.tables.reading import TableSource
 from netcs_jax.data.time.months import Years
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError
-from netcs_jax.workflows.adjustment import methods, unet
+from netcs_jax.workflows import methods
+from netcs_jax.workflows.adjustment import unet
+from netcs_jax.workflows.adjustment.fits import FromFunction, fit_variable, read_only
 from netcs_jax.workflows.adjustment.loading import Inputs, Opener
-from netcs_jax.workflows.adjustment.methods import Fit, Setup
 from netcs_jax.workflows.adjustment.parts import PARTS, seasonal, skill, split, with_trend
 from netcs_jax.workflows.adjustment.places import within_latitudes
+from netcs_jax.workflows.adjustment.pooling import seen_steps
 from netcs_jax.workflows.adjustment.preparation import Needs, Study, prepare
-from netcs_jax.workflows.adjustment.samples import Sample, Weather, seen_steps
-from netcs_jax.workflows.edge import Number, Whole, workflow
-from netcs_jax.workflows.methods import Methods, named
+from netcs_jax.workflows.edge import Number, Whole, require_ok, workflow
+from netcs_jax.workflows.methods import ADJUSTMENTS, Methods
+from netcs_jax.workflows.results import open_result
 
-Fitter = Callable[[Sample, Sample, Setup], Fit]
-
-METHODS: dict[str, Fitter] = {
-    "ridge": methods.ridge,
-    "analogues": partial(methods.refitted, methods.learn_analogues),
-    "dea": methods.dea,
-    "unet": partial(methods.refitted, unet.learn_unet),
-    "memory": methods.memory,
-}
 _LEAST_UNSEEN_YEARS, _SHORT_RECORD = 3, 0.75
 
 
@@ -56,11 +48,11 @@ def adjust(
     level: Number | None = None,
     latitudes: Sequence[Number] | None = None,
     time_units: str | None = None,
-    window: Number = 40,
+    window: Number | None = None,
     penalty: Number | Sequence[Number] | None = None,
-    n_folds: Whole = 5,
+    n_folds: Whole | None = None,
     pretrained: unet.Stored | None = None,
-    epochs: Whole = 40,
+    epochs: Whole | None = None,
     select: Selector | None = None,
     progress: bool = False,
 ) -> xr.Dataset:
@@ -70,78 +62,71 @@ def adjust(
         temperature: daily or monthly, on a grid or at stations, with or without gaps.
         circulation: pressure, height or streamfunction on any grid, or global winds.
         gmst: a table with a `year` column, or a yearly, monthly or daily series.
-        method: "ridge", "analogues", "dea", "unet", "memory", or a function `f(train, run)` of two
-            `Sample`s that returns the run's dynamic part. A list or mapping of them adds the
-            dimension `method_name`.
-        season: such as "JJA" or "all"; by default the months that the temperature holds.
-        period: the first and last year. December belongs to the next year's winter.
-        train: what to fit on, in place of the data itself: another run's `(temperature,
-            circulation, gmst)`, a list of those, or a first and last year of this run.
+        method: ridge, memory, analogues, dea or unet, or several. Or a `core.Adjustment`, or a
+            function `f(train, run)` of two `Sample`s that returns the run's dynamic part. A list or
+            mapping of them adds the dimension `method_name`.
+        season: such as JJA or all; by default the months that the temperature holds.
+        period: the first and last year, by default all. December belongs to the next year's winter.
+        train: another run's temperature, circulation and GMST to fit on, or a first and last year
+            of this run. A list of runs is pooled.
         seed: draws the analogues and the U-Net's start.
-        variable, circulation_variable, level: where files hold several fields or levels (hPa).
+        variable: the temperature's, where files hold several fields.
+        circulation_variable: the same for the circulation.
+        level: in hPa, where there are several.
         circulation_kind: needed where neither units, name nor values tell it.
         latitudes: the southern and northern limit of the targets.
-        time_units: for a file whose time axis has none.
-        window: the side in degrees of the circulation around a target. All methods see the
+        time_units: for a file whose time axis has none, such as "hours since 1-1-1".
+        window: the side in degrees of the circulation around a target (40). All methods see the
             circulation up to half of it beyond the outermost targets.
-        penalty: the ridge's λ in RSS + λ·|β|² for standardised predictors, or several to try.
-        n_folds: for cross-validation over whole years.
+        penalty: the ridge's λ, or several to try. It is that of RSS + λ·|β|² for standardised
+            predictors, and is cross-validated by default.
+        n_folds: for cross-validation over whole years (5).
         pretrained: a result of the U-Net on the same places, whose network is fine-tuned.
-        epochs: the most that the U-Net trains for; 0 applies `pretrained` as it is.
-        select: the run to take from an archive, for all fields; see `open_ensemble`.
+        epochs: the most that the U-Net trains for (40); 0 applies `pretrained` as it is.
+        select: see `open_ensemble`. It must leave one run, and holds for all fields.
         progress: show a progress bar.
 
     Returns `anomaly`, `dynamic`, `thermodynamic`, `residual` and `adjusted`, each with its `_trend`
     per decade and `_trend_error`, and `r2`, scored on years that the fit never saw.
     """
-    fitters = named(method, METHODS, methods.from_function)
     penalties = None if penalty is None else np.atleast_1d(np.array(penalty, float))
-    _check_options(fitters, window, n_folds, epochs, penalties, pretrained)
-    stored = xr.Dataset() if pretrained is None else open_result(pretrained)
-    network = None if pretrained is None else unet.open_unet(stored)
-
-    opener = Opener(
-        variable, circulation_variable, None if level is None else float(level), time_units, select
-    )
+    stored = None if pretrained is None else open_result(pretrained)
+    options = {"window": window, "n_folds": n_folds, "epochs": epochs, "seed": seed or None}
+    chosen = _chosen(method, penalties, stored, {k: np.array(x).item() for k, x in options.items()})
+    opener = Opener(variable, circulation_variable, level, time_units, select)
     inputs = opener(temperature, circulation, gmst)
     limits = None if latitudes is None else list(map(float, latitudes))
     inputs = inputs._replace(temperature=within_latitudes(inputs.temperature, limits))
-    training = _training(train, inputs, opener)
-    needs = Needs(
-        int(n_folds),
-        float(window),
-        methods.memory in fitters.values(),
-        1 + len(PARTS) * len(fitters),
-        circulation_kind,
+    training, units = _training(train, inputs, opener), anomaly_units(inputs.temperature.field)
+    most = (
+        max(getattr(x, name) for x in chosen.values())
+        for name in ("n_folds", "window", "needs_past")
     )
-    with tqdm(desc="Reading", total=1 + len(fitters), unit="step", disable=not progress) as bar:
+    needs = Needs(*most, 1 + len(PARTS) * len(chosen), circulation_kind)  # pyright: ignore
+
+    with tqdm(desc="Reading", total=1 + len(chosen), unit="step", disable=not progress) as bar:
         study = prepare(inputs, training, season, period, needs)
-        if network is not None:
-            unet.require_fitting(stored, network, study)
+        if stored is not None:
+            unet.require_fitting(stored, unet.open_unet(stored), study)
         unseen = ~seen_steps(study.run, study.train.weather)
         score = not training or len(np.unique(study.run.year[unseen])) < _LEAST_UNSEEN_YEARS
-        folds = core.year_folds(study.train.year, int(n_folds))
-        setup = Setup(folds, score, int(seed), float(window), penalties, network, int(epochs))
-        units, known = (
-            anomaly_units(inputs.temperature.field),
-            [] if network is None else unet.stored_weather(stored),
-        )
         splits: list[xr.Dataset] = []
-        details = {}
-        for name, fitter in fitters.items():
+        details, fits = {}, {}
+        for name, each in chosen.items():
             bar.set_description(name)
             bar.update()
-            variables, more = _apply(fitter, study, setup, units, known)
+            fits[name], variables, more = _apply(name, each, study, score, units)
             splits.append(xr.Dataset(variables))
             details |= more
+        details["fit_values"] = fit_variable(fits)
         bar.update()
 
     # Not "method": `sel(method=...)` is xarray's own option, and would select nothing.
-    if isinstance(method, str) or callable(method):
-        result = splits[0].assign_coords(method_name=next(iter(fitters)))
+    if methods.is_one(method):
+        result = splits[0].assign_coords(method_name=next(iter(chosen)))
     else:
         result = xr.concat(splits, "method_name", data_vars="all")
-        result.coords["method_name"] = list(fitters)
+        result.coords["method_name"] = list(chosen)
     result = result.assign(
         with_trend("anomaly", study.run.temperature, study.run, study.layout, units) | details
     )
@@ -168,38 +153,68 @@ def adjust(
             latitudes=limits,
             time_units=time_units,
             select=spelled(select),
-            window=window,
+            window=needs.window,
             penalty=penalties,
-            n_folds=n_folds,
+            n_folds=needs.n_folds,
             pretrained=describe(pretrained),
-            epochs=epochs if "unet_epochs" in result else None,
+            epochs=next(
+                (x.options["epochs"] for x in chosen.values() if "epochs" in x.options), None
+            ),
             notes="\n".join(study.notes),
         )
     )
 
 
-def _check_options(
-    fitters: dict[str, Fitter],
-    window: Number,
-    n_folds: Whole,
-    epochs: Whole,
-    penalties: np.ndarray | None,
-    pretrained: unet.Stored | None,
-) -> None:
-    if not (window > 0 and n_folds >= 3 and epochs >= (pretrained is None)):
-        raise InputError(
-            "window must be positive, n_folds at least 3, and epochs at least 1 without pretrained"
-        )
-    if penalties is not None and not (
-        penalties.size and 0 <= penalties.min() <= penalties.max() < np.inf
-    ):
-        raise InputError(f"penalty must be zero or more, not {penalties}")
-    for option, value, name in (
-        ("penalty", penalties, "ridge"),
-        ("pretrained", pretrained, "unet"),
-    ):
-        if value is not None and METHODS[name] not in fitters.values():
-            raise InputError(f"{option} is for method={name!r}")
+@workflow
+def open_sample(
+    result: unet.Stored,
+    temperature: Source,
+    circulation: Source,
+    gmst: TableSource,
+    *,
+    period: Years | None = None,
+    circulation_variable: str | None = None,
+    select: Selector | None = None,
+) -> core.Sample:
+    """A run's anomalies as a result of `adjust` prepared its own, for the fit that `to_core` gives.
+
+    The run must have the result's grids, time step and units. See `adjust` for the arguments.
+    """
+    stored = open_result(result)
+    used = {name: np.array(value).tolist() for name, value in stored.attrs.items()}
+    opener = Opener(
+        used["variable"], circulation_variable, used.get("level"), used.get("time_units"), select
+    )
+    inputs = opener(temperature, circulation, gmst)
+    inputs = inputs._replace(
+        temperature=within_latitudes(inputs.temperature, used.get("latitudes"))
+    )
+    needs = Needs(used["n_folds"], used["window"], True, 1, used["circulation_kind"])
+    study = prepare(inputs, [], used["season"], period, needs)
+    found = _labelled(xr.Dataset(), study)
+    same = all(np.array_equal(found[name], stored[name]) for name in ("lat", "lon", "valid"))
+    if not same or (study.run.n_phases > 12) != (used["time_step"] == "day"):
+        raise InputError("The run's places or time step differ from those of the result")
+    return study.run
+
+
+def _chosen(
+    method: Methods, penalty: Any, stored: xr.Dataset | None, options: dict[str, Any]
+) -> dict[str, core.Adjustment]:
+    """Each method by name, with those of the options that it has."""
+    found = {
+        name: each if isinstance(each, core.Adjustment) else FromFunction(each)
+        for name, each in methods.named(method, ADJUSTMENTS).items()
+    }
+    methods.require_takers(
+        [*found.values()], "method", ADJUSTMENTS, penalty=penalty, pretrained=stored
+    )
+    if stored is not None:
+        options |= {
+            "pretrained": unet.open_unet(stored),
+            "pretrained_on": unet.stored_weather(stored),
+        }
+    return {name: methods.with_options(x, penalty=penalty, **options) for name, x in found.items()}
 
 
 def _training(
@@ -225,29 +240,27 @@ def _described(inputs: Inputs, years: Years | None) -> str:
     return f"{inputs.temperature.label}, {inputs.circulation.label}, {inputs.gmst.origin}"
 
 
-def _apply(
-    fitter: Fitter, study: Study, setup: Setup, units: str, pretraining: list[Weather] | None
-) -> tuple[dict[str, xr.Variable], dict[str, Any]]:
-    """One method's split and skill, and its own details."""
-    dynamic, predicted, details = fitter(study.train, study.run, setup)
-    details = {name: study.layout.variable(*detail) for name, detail in details.items()}
-    scored, known = (study.train, []) if setup.score else (study.run, list(study.train.weather))
-    unseen = ~seen_steps(scored, known)
-    if fitter is METHODS["unet"]:
-        if pretraining is not None:
-            details |= unet.weather_variables([*pretraining, *study.train.weather])
-        unseen &= pretraining is not None and ~seen_steps(scored, pretraining)
-        if not unseen.any():
-            study.notes.append(
-                "The U-Net has no r2: its pretraining saw, or may have seen, every year."
-            )
+def _apply(name: str, method: core.Adjustment, study: Study, score: bool, units: str) -> tuple:
+    """One method's fit, its split and skill, and its own details."""
+    train, run = read_only(study.train), read_only(study.run)
+    fitted, predicted = method.cross_validate(train) if score else (method.fit(train), None)
+    require_ok(fitted.status if isinstance(fitted, core.Result) else 0, f"The method {name}")
+    predicted = np.asarray(method.predict(fitted, train, run) if predicted is None else predicted)
+    scored, known = (train, []) if score else (run, train.weather)
+    unseen = ~seen_steps(scored, [*known, *(method.already_seen or ())])
+    if not (unseen := unseen & (method.already_seen is not None)).any():
+        study.notes.append(f"{name} has no r2: its pretraining saw, or may have seen, every year.")
     variables = skill(predicted, scored, unseen, study.layout)
     del predicted
     if unseen.any() and np.isnan(variables["r2"].values).all():
-        study.notes.append("A method has no r2: it gives only NaN where the temperature is hidden.")
+        study.notes.append(f"{name} has no r2: it gives only NaN where the temperature is hidden.")
+    dynamic, details = method.apply(fitted, train, run)
+    if np.isinf(dynamic := np.asarray(dynamic)).any():
+        raise InputError(f"{name} returns infinite values; NaN marks a missing one")
     if np.isnan(dynamic).all():
-        raise InputError("The method gives only NaN for the dynamic part; are there too few years?")
-    return variables | split(dynamic, study.run, study.layout, units), details
+        raise InputError(f"{name} gives only NaN for the dynamic part; are there too few years?")
+    details = {name: study.layout.variable(*detail) for name, detail in details.items()}
+    return fitted, variables | split(dynamic, run, study.layout, units), details
 
 
 def _labelled(result: xr.Dataset, study: Study) -> xr.Dataset:

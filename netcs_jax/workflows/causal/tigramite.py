@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from netcs_jax import core
@@ -28,13 +27,13 @@ def to_tigramite(graph: core.CausalGraph) -> dict[str, np.ndarray]:
     }
 
 
-def from_tigramite(results: Mapping[str, Any]) -> core.OrientedGraph:
-    """A graph from the results of tigramite's `run_pcmci` or `run_pcmciplus`.
+def from_tigramite(results: Mapping[str, Any]) -> core.CausalGraph:
+    """An `OrientedGraph` from the results of tigramite's `run_pcmci` or `run_pcmciplus`.
 
     They do not hold the parent search, so `parents` is set to the lagged links.
     """
     marks = np.asarray(results["graph"])
-    values, p = (jnp.asarray(results[name], float) for name in ("val_matrix", "p_matrix"))
+    values, p = (np.asarray(results[name], float) for name in ("val_matrix", "p_matrix"))
     if marks.ndim != 3 or not marks.shape == values.shape == p.shape:
         raise ValueError(
             "graph, val_matrix and p_matrix must share the shape (source, target, lag)"
@@ -42,12 +41,5 @@ def from_tigramite(results: Mapping[str, Any]) -> core.OrientedGraph:
     unknown = set(marks[:, :, 0].flat) - {"", "-->", "<--", "o-o", "x-x"}
     if unknown := unknown | set(marks[:, :, 1:].flat) - {"", "-->"}:
         raise ValueError(f"PCMCI and PCMCI+ have no link of the kind {unknown.pop()!s}")
-    return core.OrientedGraph(
-        status=jnp.zeros((), jnp.int32),
-        val_matrix=values,
-        p_matrix=p,
-        links=jnp.asarray(marks != ""),
-        parents=jnp.asarray(marks != "").at[:, :, 0].set(False),
-        oriented=jnp.asarray(marks[:, :, 0] == "-->"),
-        conflicting=jnp.asarray(marks[:, :, 0] == "x-x"),
-    )
+    now = marks[:, :, 0]
+    return core.CausalGraph.of(marks != "", values, p, now == "-->", now == "x-x")

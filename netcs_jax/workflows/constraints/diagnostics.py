@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.loops import in_chunks
 from netcs_jax.data.archive.ensemble import Ensemble, find_ensemble, open_references
 from netcs_jax.data.archive.members import (
     MemberArray,
@@ -20,11 +21,12 @@ from netcs_jax.data.archive.members import (
 from netcs_jax.data.archive.run import Run, require_comparable
 from netcs_jax.data.archive.selection import Query, Selector, spelled
 from netcs_jax.data.archive.sources import Source, describe, entries, header
-from netcs_jax.data.archive.values import ZERO_CELSIUS, cmip_name, stated_units
+from netcs_jax.data.archive.values import cmip_name
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.regridding import blocks_on
 from netcs_jax.data.results import provenance
 from netcs_jax.data.time.months import Years, few_missing, gaps_note, month_numbers, span
+from netcs_jax.data.units import ZERO_CELSIUS, stated_units
 from netcs_jax.errors import InputError, require_within
 from netcs_jax.execution.cache import Arrays, Cache
 from netcs_jax.execution.folders import CacheOption
@@ -68,7 +70,7 @@ def field_distances(
 
     Args:
         ensemble, references, variable, select, cache: as for `constrain`, but daily or monthly. A
-            year that lacks a month is left out.
+            year that lacks a month counts for the trends alone, as in `core.trend_weights`.
         diagnostics: any of "climatology", "anomaly" (from its area mean), "variability" (the
             detrended standard deviation), "trend", "mean_trend" and "trend_pattern". A mapping
             names them, and can hold functions from a (time, lat, lon) field to a number or array.
@@ -148,13 +150,17 @@ def _features(
     if len(years := years[whole]) < 3:
         raise InputError("it has fewer than three years with no month missing")
     means = means[whole]
-    line = core.fit_line(means, years / 10)
-    residuals = means - np.outer(years / 10, line.slope) - np.asarray(line.intercept)
-    maps = {
-        "mean": means.mean(axis=0),
-        "spread": residuals.std(axis=0),
-        "slope": np.asarray(line.slope),
-    }
+    weights = np.asarray(core.trend_weights(months, present))
+    residuals = means - np.outer(years / 10, core.fit_line(means, years / 10).slope)
+    maps = {"mean": means.mean(axis=0), "spread": residuals.std(axis=0)}
+    maps["slope"] = weights @ np.nan_to_num(values)
+    # A cell with gaps of its own has weights of its own.
+    gappy = np.flatnonzero(np.isfinite(maps["mean"]) & np.isnan(values[present]).any(axis=0))
+    if gappy.size:
+        own = in_chunks(
+            jax.vmap(partial(core.trend_weights, months)), 64, np.isfinite(values.T[gappy])
+        )
+        maps["slope"][gappy] = np.nansum(own * values.T[gappy], axis=1)
     complete = np.isfinite(maps["mean"])
 
     def feature(each: str | Summary) -> xr.DataArray | np.ndarray:

@@ -1,19 +1,25 @@
 """The user's choices for a weighting, checked before any long work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from netcs_jax import core
 from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS, Distances
 from netcs_jax.data.tables.reading import name_key
 from netcs_jax.errors import InputError
+from netcs_jax.workflows import methods
+from netcs_jax.workflows.constraints.functions import FromFunction
+from netcs_jax.workflows.constraints.problem import Problem
 from netcs_jax.workflows.constraints.robustness import MAX_RESAMPLES
-from netcs_jax.workflows.constraints.rules import RULES, Problem, UserRule
 from netcs_jax.workflows.edge import Number, Whole
+from netcs_jax.workflows.methods import CONSTRAINTS
 
-Weighting = str | UserRule
+Weighting = str | Callable | core.Constraint
 Shares = str | Sequence[str] | Mapping[str, Number]
 Sigma = Number | Mapping[str, Number | Sequence[Number] | Mapping[str, Number]]
 
@@ -29,24 +35,9 @@ class Options:
     seed: Whole = 0
 
     def __post_init__(self) -> None:
-        if isinstance(self.weighting, str) and self.name not in RULES:
-            raise InputError(
-                f"weighting must be one of {', '.join(RULES)}, "
-                f"or a function, not {self.weighting!r}"
-            )
-        rule = self.name if isinstance(self.weighting, str) else None
-        for option, given, rules in (
-            ("independence", self.independence is not None, ["climwip"]),
-            ("sigma_s", self.sigma_s is not None, ["climwip"]),
-            ("sigma", self.sigma is not None, ["netcs", "climwip"]),
-            (
-                "A share of a diagnostic",
-                isinstance(self.diagnostics, Mapping),
-                ["netcs", "climwip"],
-            ),
-        ):
-            if given and rule not in rules:
-                raise InputError(f"{option} is for the weighting {' or '.join(rules)}")
+        shares = self.diagnostics if isinstance(self.diagnostics, Mapping) else None
+        given = {name: vars(self)[name] for name in ("independence", "sigma", "sigma_s")}
+        methods.require_takers([self.method], "weighting", CONSTRAINTS, shares=shares, **given)
         if self.sigma_s is not None and not 0 < self.sigma_s < np.inf:
             raise InputError(f"sigma_s must be positive, not {self.sigma_s}")
         if not 0 <= self.resamples <= MAX_RESAMPLES or self.seed < 0:
@@ -56,11 +47,14 @@ class Options:
         for option in (self.diagnostics, self.independence):
             _shares(option)
 
+    @cached_property
+    def method(self) -> core.Constraint:
+        found = methods.looked_up(self.weighting, CONSTRAINTS)
+        return found if isinstance(found, core.Constraint) else FromFunction(found)
+
     @property
     def name(self) -> str:
-        if isinstance(self.weighting, str):
-            return name_key(self.weighting)
-        return f"function {getattr(self.weighting, '__name__', 'of your own')}"
+        return "function " * isinstance(self.method, FromFunction) + methods.name_of(self.weighting)
 
     @property
     def wanted(self) -> list[str] | None:
@@ -78,25 +72,17 @@ class Options:
         held = source.diagnostics
         self.require_among(list(held))
         usual = source.usual
-        if self.name == "learned" and "wwd" in usual:
-            if (
-                TREND_DIAGNOSTICS[0] not in held
-                and self.diagnostics is None
-                and held["wwd"].pairwise is not None
-            ):
-                raise InputError(
-                    f"{source.origin} has no trends to learn from; run constrain again"
-                )
-            usual = [*usual, *(name for name in TREND_DIAGNOSTICS if name in held)]
+        if self.method.chooses_diagnostics and "wwd" in usual:
+            trends = (name for name in TREND_DIAGNOSTICS if name in held and held[name].known)
+            usual = [*usual, *trends]
         shares = _shares(self.diagnostics) or dict.fromkeys(usual, 1.0)
         paired = {name: share for name, share in shares.items() if held[name].pairwise is not None}
         independence = _shares(self.independence) or paired
-        if self.name == "climwip" and (
+        if methods.takes(self.method, "independence") and (
             not independence or any(held[x].pairwise is None for x in independence)
         ):
             raise InputError(
-                f"ClimWIP's independence needs the distances between members, "
-                f"which {source.origin} lacks"
+                f"Independence needs the distances between members, which {source.origin} lacks"
             )
         for name in shares | independence:
             each = held[name]
@@ -106,8 +92,20 @@ class Options:
                 wrong |= ~(_is_distance(each.pairwise) | itself).all(axis=1)
             for model in source.model[wrong][:1]:
                 raise InputError(f"{source.origin}: a {name} of {model} is missing or negative")
-        return Problem(
-            source, shares, independence, None if self.sigma_s is None else float(self.sigma_s)
+        return Problem(source, shares, independence)
+
+    def method_for(self, problem: Problem, sigma: np.ndarray | None) -> core.Constraint:
+        """The method with these options, for one target."""
+        shares = np.array(list(problem.shares.values()))
+        mixed = isinstance(self.diagnostics, Mapping)
+        alike = np.array(list(problem.independence.values()))
+        return methods.with_options(
+            self.method,
+            sigma=sigma,
+            sigma_s=self.sigma_s and np.array(self.sigma_s, float),
+            shares=shares if mixed else None,
+            independence=alike if mixed or self.independence else None,
+            labels=xr.Dataset(coords={"diagnostic": list(problem.shares), "model": problem.models}),
         )
 
     def fixed_sigmas(self, targets: list[str], diagnostics: list[str]) -> dict[str, np.ndarray]:

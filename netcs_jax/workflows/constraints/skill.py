@@ -9,9 +9,10 @@ from scipy import stats
 from netcs_jax import core
 from netcs_jax.core.constraints.forecasts import TAIL
 from netcs_jax.core.constraints.netcs import MIN_MODELS
+from netcs_jax.core.constraints.quantile import row_quantiles
 from netcs_jax.data.archive.members import area_of
-from netcs_jax.workflows.constraints.estimates import QUANTILES, STATISTICS, quantiles
-from netcs_jax.workflows.constraints.rules import Problem, Rule
+from netcs_jax.workflows.constraints.estimates import QUANTILES, STATISTICS
+from netcs_jax.workflows.constraints.problem import Problem
 
 ERROR_RATE = 0.05
 """How often skill may be claimed where there is none."""
@@ -32,10 +33,15 @@ def why_untested(problem: Problem, target: np.ndarray) -> str:
 
 
 def perfect_model_test(
-    rule: Rule, target: np.ndarray, field: xr.DataArray | None, families: np.ndarray
+    method: core.Constraint,
+    evidence: core.Evidence,
+    problem: Problem,
+    target: np.ndarray,
+    field: xr.DataArray | None,
+    families: np.ndarray,
 ) -> dict[str, tuple]:
     """Skill and coverage with each model and each family left out; NaN where there is none."""
-    problem, known = rule.problem, np.isfinite(target)
+    known = np.isfinite(target)
     table = np.full([len(labels) for labels in TEST_AXES.values()], np.nan)
     ranges = np.full((len(target), 3), np.nan)
     values, area = target[:, None], np.ones(1)
@@ -56,17 +62,17 @@ def perfect_model_test(
         sizes = np.bincount(group[known])
         if np.count_nonzero(sizes) < 3 or known.sum() - sizes.max() < MIN_MODELS:
             continue
-        weights = _left_out_weights(rule, target, group)
-        for row, each in enumerate((np.ones_like(weights), weights)):
-            table[row, at] = _scores(
-                core.perfect_model_skill(each, values, problem.model, group=group, area=area)
-            )
+        test = core.perfect_model_test(
+            method, evidence, target, group=group, values=values, area=area
+        )
+        table[:2, at] = _scores(test.equal), _scores(test.weighted)
         if predictor is not None:
             table[2, at] = _scores(
                 core.linear_constraint_skill(predictor[1], target, problem.model, group=group)
             )
         if not at:
-            ranges = problem.means(quantiles(target, weights, [TAIL, 0.5, 1 - TAIL]))
+            each = row_quantiles(target, test.forecasts.weights, [TAIL, 0.5, 1 - TAIL])
+            ranges[known] = problem.means(each)[known]
     skill, low, _, coverage = table[1, 0]
     return {
         "skill": ((), skill),
@@ -75,18 +81,6 @@ def perfect_model_test(
         "perfect_model": (tuple(TEST_AXES), table),
         "left_out_range": (("model", "percentile"), ranges),
     }
-
-
-def _left_out_weights(rule: Rule, target: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """[member, model]: the weights for each member as the truth, blind to its group's targets."""
-    problem = rule.problem
-    weights = np.zeros((len(problem.model), len(target)))
-    for label in np.unique(group[np.isfinite(target)]):
-        shown = np.where(group == label, np.nan, target)
-        settings = rule.tune(shown)
-        for member in np.flatnonzero(((group == label) & np.isfinite(target))[problem.model]):
-            weights[member] = rule.weights(settings, problem.pairwise[:, :, member], shown)
-    return weights
 
 
 def _scores(test: core.Skill) -> list[float]:

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ import pandas as pd
 import xarray as xr
 
 from netcs_jax.data.archive.facets import with_physics
-from netcs_jax.data.archive.files import NETCDF_SUFFIXES, load_netcdf
+from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.members import area_of
-from netcs_jax.data.archive.sources import describe
 from netcs_jax.data.archive.values import without_fill_values
 from netcs_jax.data.tables.reading import TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
+from netcs_jax.workflows.edge import model_means
 
 MAX_MODELS = 5000
 MAX_TARGET_VALUES = 2**26
@@ -161,9 +160,8 @@ def _name_stem(model: str) -> str:
 
 def read_targets(source: TableSource) -> Targets:
     """A table with an optional `family` column, or arrays by model or by member."""
-    origin = str(describe(source)) if isinstance(source, str | os.PathLike) else "The table"
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in NETCDF_SUFFIXES:
-        source = load_netcdf(Path(source).expanduser())
+    origin = str(source) if isinstance(source, str | os.PathLike) else "The table"
+    source = as_dataset(source)
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "target")
     if isinstance(source, Mapping) and any(map(_is_field_or_by_member, source.values())):
@@ -213,7 +211,7 @@ def _from_arrays(arrays: Mapping) -> Targets:
             labels = values.coords.get("family", values)
             columns["family"] = pd.Series(labels.values, models.values).groupby(level=0).first()
         if numeric and "member_model" in values.coords:
-            values = values.groupby("member_model").mean(skipna=False).rename(member_model="model")
+            values = model_means(values)
         if not numeric or "model" not in values.dims:
             continue
         if values.size > MAX_TARGET_VALUES:

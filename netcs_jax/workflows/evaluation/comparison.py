@@ -13,11 +13,12 @@ from netcs_jax.data.grids.grid import Grid
 from netcs_jax.errors import naming, require_within, some
 from netcs_jax.execution.cache import Arrays, digest
 from netcs_jax.execution.jobs import Job, Runner
+from netcs_jax.workflows.causal.discovery import label_graphs
 from netcs_jax.workflows.duplicates import require_distinct
 from netcs_jax.workflows.evaluation import emergent
 from netcs_jax.workflows.evaluation.families import model_tests
 from netcs_jax.workflows.evaluation.modes import component_series
-from netcs_jax.workflows.evaluation.networks import Recipe, label_graphs, select, stacked
+from netcs_jax.workflows.evaluation.networks import Recipe, select, stacked
 from netcs_jax.workflows.evaluation.streaming import Record
 
 MAX_STORED_LINKS = 2**28
@@ -50,13 +51,13 @@ def compare_networks(
     size = len(records) * len(recipe.seasons) * n_series**2 * (recipe.tau_max + 1)
     require_within(size, MAX_STORED_LINKS, "possible links", 40, "take fewer runs or components")
     loadings = modes[["loadings"]]
-    settings = digest("networks", grid.axes, block, modes["loadings"].values, vars(recipe))
+    settings = digest("networks", grid.axes, block, modes["loadings"].values, recipe.key)
     jobs = [
         Job(
             x.run,
             x.label,
             partial(_networks, x, grid, block, loadings, recipe),
-            (settings, x.years),
+            recipe.key and (settings, x.years),
         )
         for x in records
     ]
@@ -71,14 +72,15 @@ def compare_networks(
     sampling = outcomes[0]["present"], records[0].block_months(block), n_series, seed
     baselines = _graphs(
         runner.cache.arrays(
-            ("baselines", sampling, vars(recipe)), lambda: vars(recipe.baselines(*sampling))
+            recipe.key and ("baselines", sampling, recipe.key),
+            lambda: vars(recipe.baselines(*sampling)),
         )
     )
     require_distinct([record.label for record in records], list(glimpses), len(truths))
 
     members = stacked(found[len(truths) :])
     names, labels = [record.name for record in runs], modes["component"].values
-    result = modes.merge(label_graphs(members, "member", "causal"), combine_attrs="override")
+    result = modes.assign(label_graphs(members, "causal", "member", "season"))
     result = result.assign_coords(
         member=names,
         other=names,
@@ -107,8 +109,8 @@ def _networks(record: Record, grid: Grid, block: int, modes: xr.Dataset, recipe:
 
 
 def _graphs(arrays: Arrays) -> core.CausalGraph:
-    parts = {each.name: jnp.asarray(arrays[each.name]) for each in fields(core.CausalGraph)}
-    return jax.device_get(core.CausalGraph(**parts))
+    kind = core.OrientedGraph if "oriented" in arrays else core.CausalGraph
+    return jax.device_get(kind(*(jnp.asarray(arrays[each.name]) for each in fields(kind))))
 
 
 def _against_references(
@@ -118,9 +120,7 @@ def _against_references(
     references: core.CausalGraph,
     recipe: Recipe,
 ) -> xr.Dataset:
-    result = result.merge(
-        label_graphs(references, "reference", "reference"), combine_attrs="override"
-    )
+    result = result.assign(label_graphs(references, "reference", "reference", "season"))
     result.coords["reference"] = [record.name for record in truths]
     result["reference_source"] = "reference", [record.run.origin for record in truths]
     result["f1_by_season"] = ("member", "reference", "season"), recipe.f1(members, references)

@@ -10,14 +10,14 @@ from netcs_jax.data.tables.reading import name_key
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.constraints.estimates import QUANTILES, STATISTICS, statistics
 from netcs_jax.workflows.constraints.targets import Targets
-from netcs_jax.workflows.edge import require_ok
+from netcs_jax.workflows.edge import model_means, require_ok
 
 _CURVE_POINTS = 60
 
 
 def by_model(values: xr.DataArray, models: np.ndarray) -> xr.DataArray:
     """Means over members for `models`, found by name; NaN for a model with none."""
-    means = values.groupby("member_model").mean().rename(member_model="model")
+    means = model_means(values)
     means["model"] = [name_key(model) for model in means["model"].values]
     return means.reindex(model=[name_key(model) for model in models]).assign_coords(model=models)
 

@@ -8,6 +8,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from netcs_jax.errors import InputError
+from netcs_jax.workflows.edge import by_model
 
 
 @beartype
@@ -37,12 +38,10 @@ def fingerprints(pairwise_f1: xr.DataArray) -> xr.Dataset:
     )
     nearest = np.where(others, alike, -np.inf).argmax(axis=1)
 
-    share = np.eye(len(models))[model] / np.bincount(model)
+    apart = 1 - by_model(by_model(alike, model)[1].T, model)[1]
     tree, family, cut = np.empty((0, 4)), np.ones(1, int), np.nan
     if len(models) > 1:
-        tree = hierarchy.linkage(
-            squareform(1 - share.T @ alike @ share, checks=False), "average", optimal_ordering=True
-        )
+        tree = hierarchy.linkage(squareform(apart, checks=False), "average", optimal_ordering=True)
         near = within if siblings.any() else alike.max()
         cut = 1 - (near + between) / 2
         family = hierarchy.fcluster(tree, cut - 1e-12, "distance")

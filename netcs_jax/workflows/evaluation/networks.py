@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.distances.graphs import RULES
 from netcs_jax.core.series.lagged import counted_steps
 from netcs_jax.errors import InputError
 from netcs_jax.synthetic.processes import independent_surrogate, random_surrogate
+from netcs_jax.workflows.causal.discovery import is_ours, recorded
 from netcs_jax.workflows.edge import require_ok
 
 MIN_SAMPLES = 60
 _SAMPLE_TOLERANCE = 0.05
-_BY_LINK = ("season", "cause", "effect", "lag")
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,22 @@ class Recipe:
     """How networks are found and compared."""
 
     seasons: dict[str, list[int]]
-    tau_max: int
-    pc_alpha: tuple[float, ...]
-    alpha: float
-    fdr: bool
+    discovery: core.Discovery
     tolerance: int
     rule: str
+
+    def __post_init__(self) -> None:
+        if self.rule not in RULES or self.tolerance < 0:
+            raise InputError(f"rule must be one of {', '.join(RULES)}, and tolerance not negative")
+
+    @property
+    def tau_max(self) -> int:
+        return self.discovery.tau_max
+
+    @property
+    def key(self) -> tuple | None:
+        """All that the graphs depend on, for the cache; None if that cannot be known."""
+        return (self.seasons, recorded(self.discovery)) if is_ours(self.discovery) else None
 
     def samples(self, present: np.ndarray, months: np.ndarray) -> np.ndarray:
         """Each season's number of samples, given which blocks are present and their months."""
@@ -64,11 +74,12 @@ class Recipe:
 
     def graphs(self, series: Any, months: np.ndarray) -> core.CausalGraph:
         """The networks [season] of series [season, block, component]."""
-        options = {name: getattr(self, name) for name in ("tau_max", "pc_alpha", "alpha", "fdr")}
         found = []
         for (name, chosen), values in zip(self.seasons.items(), series, strict=True):
-            found.append(core.pcmci(values, keep=np.isin(months, chosen), **options))
-            require_ok(found[-1].status, f"PCMCI in season {name}")
+            found.append(graph := self.discovery(values, keep=np.isin(months, chosen)))
+            if not isinstance(graph, core.CausalGraph) or graph.links.shape[2] != self.tau_max + 1:
+                raise InputError(f"discovery must give a CausalGraph up to tau_max={self.tau_max}")
+            require_ok(graph.status, f"Finding the graph of season {name}")
         return stacked(found)
 
     def baselines(
@@ -114,10 +125,3 @@ def stacked(graphs: list[core.CausalGraph]) -> core.CausalGraph:
 
 def select(graphs: Any, index: Any) -> Any:
     return jax.tree.map(lambda field: field[index], graphs)
-
-
-def label_graphs(graphs: core.CausalGraph, dim: str, prefix: str) -> xr.Dataset:
-    fields = {"link": graphs.links, "value": graphs.val_matrix, "p": graphs.p_matrix}
-    return xr.Dataset(
-        {f"{prefix}_{name}": ((dim, *_BY_LINK), field) for name, field in fields.items()}
-    )

@@ -1,16 +1,19 @@
 """Skill of mean precipitation, and its change over land."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.data.archive.ensemble import Ensemble, open_ensemble, open_run
+from netcs_jax.data import units
+from netcs_jax.data.archive.ensemble import Ensemble, find_ensemble, open_ensemble, open_run
 from netcs_jax.data.archive.run import Run
-from netcs_jax.data.archive.selection import Query, Selector
+from netcs_jax.data.archive.selection import Query, Selector, wishes
 from netcs_jax.data.archive.sources import Source
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.masks import MaskSource, read_fraction
@@ -37,21 +40,43 @@ REGIONS = {
 _MIN_CELLS = 10
 # mm/day. Models leave small negative rates; larger ones are fill values.
 _FILL_BELOW = -0.25
-_MILLIMETRES = {"mm": 1, "kgm-2": 1, "kg/m2": 1, "cm": 10, "m": 1000}
-_PER_DAY = {
-    "s": 86400,
-    "sec": 86400,
-    "h": 24,
-    "hr": 24,
-    "hour": 24,
-    "d": 1,
-    "day": 1,
-    "month": None,
-    "mon": None,
-}
-_RATE = re.compile(
-    rf"({'|'.join(_MILLIMETRES)})(?:/({'|'.join(_PER_DAY)})|({'|'.join(_PER_DAY)})-1)"
-)
+
+
+@dataclass(frozen=True)
+class Precipitation:
+    """What `evaluate` is given of it."""
+
+    ensemble: Source | Ensemble | None
+    reference: Source | None
+    land: MaskSource | None
+    change: Sequence[Years]
+
+    def __post_init__(self) -> None:
+        if (self.ensemble is None) != (self.reference is None and self.land is None):
+            raise InputError(
+                "precipitation goes with a precipitation_reference, a land map or both"
+            )
+        if np.shape(np.array(self.change, object)) != (2, 2):
+            raise InputError(
+                f"change must be two periods of a first and a last year: {self.change}"
+            )
+
+    def measured(self, members: Ensemble, period: Years, select: Any, **running: Any) -> tuple:
+        """The skill and the change by member, each None without its input."""
+        if self.ensemble is None:
+            return None, None
+        shared = {k: v for k, v in wishes(select).items() if k not in ("table", "grid", "version")}
+        query = Query("pr", None if isinstance(self.ensemble, Ensemble) else shared)
+        runs, skill, (before, after) = (
+            find_ensemble(self.ensemble, query).named_like(members),
+            None,
+            self.change,
+        )
+        if self.reference is not None:
+            skill = precipitation_skill(runs, self.reference, period=period, **running)
+        if self.land is None:
+            return skill, None
+        return skill, precipitation_change(runs, self.land, before=before, after=after, **running)
 
 
 @workflow
@@ -172,12 +197,8 @@ def _mean_on(run: Run, grid: Grid, period: Years) -> Arrays:
 
 
 def _to_mm_a_day(run: Run, month_days: np.ndarray) -> np.ndarray:
-    match = _RATE.fullmatch(re.sub(r"[\s*^.]", "", run.units.lower()))
-    if match is None:
-        raise InputError(
-            f"its units {run.units!r} are no rate such as kg m-2 s-1, mm/day or mm/month"
-        )
-    per_day = _PER_DAY[match[2] or match[3]]
-    return _MILLIMETRES[match[1]] * (
-        np.full(len(month_days), per_day) if per_day else 1 / month_days
-    )
+    # A kilogram of water on a square metre is a millimetre deep.
+    for depth, (time, days) in product(("mm", "kg m-2"), (("day", 1), ("month", month_days))):
+        if factor := units.factor(run.units, f"{depth}/{time}"):
+            return np.full(len(month_days), factor) / days
+    raise InputError(f"its units {run.units!r} are no rate such as kg m-2 s-1, mm/day or mm/month")

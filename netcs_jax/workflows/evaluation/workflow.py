@@ -1,6 +1,6 @@
 """Causal model evaluation: from fields to networks, F1 scores and what follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 from tqdm.auto import tqdm
 
+from netcs_jax import core
 from netcs_jax.core.constraints.gaussian_process import MIN_RELATION_MODELS
-from netcs_jax.core.distances.graphs import RULES
 from netcs_jax.data.archive.ensemble import Ensemble, find_ensemble, open_references
-from netcs_jax.data.archive.selection import Query, Selector, spelled, wishes
+from netcs_jax.data.archive.selection import Query, Selector, spelled
 from netcs_jax.data.archive.sources import Source, describe
 from netcs_jax.data.grids.masks import MaskSource
 from netcs_jax.data.results import provenance
@@ -23,6 +23,7 @@ from netcs_jax.errors import InputError, naming
 from netcs_jax.execution.cache import Cache
 from netcs_jax.execution.folders import CacheOption
 from netcs_jax.execution.jobs import Runner
+from netcs_jax.workflows.causal.discovery import chosen, recorded
 from netcs_jax.workflows.constraints.options import Options, Weighting
 from netcs_jax.workflows.constraints.targets import Targets, read_targets
 from netcs_jax.workflows.constraints.workflow import weigh_members
@@ -37,8 +38,10 @@ from netcs_jax.workflows.evaluation.comparison import (
 from netcs_jax.workflows.evaluation.families import fingerprints
 from netcs_jax.workflows.evaluation.modes import find_modes
 from netcs_jax.workflows.evaluation.networks import Recipe
-from netcs_jax.workflows.evaluation.precipitation import precipitation_change, precipitation_skill
+from netcs_jax.workflows.evaluation.precipitation import Precipitation
 from netcs_jax.workflows.evaluation.records import choose_records
+
+_PAPER_LEVELS = {"pc_alpha": (0.05, 0.1, 0.2, 0.3, 0.4, 0.5), "alpha": 1e-4}
 
 
 @workflow
@@ -57,12 +60,13 @@ def evaluate(
     rotated: Whole | None = None,
     block: Whole | None = None,
     resolution: Number = 2.5,
+    discovery: str | Callable = "pcmci",
     tau_max: Whole | None = None,
-    pc_alpha: Number | Sequence[Number] = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5),
-    alpha: Number = 1e-4,
+    pc_alpha: Number | Sequence[Number] | None = None,
+    alpha: Number | None = None,
     fdr: bool = False,
     tolerance: Whole = 2,
-    rule: str = "published",
+    rule: str | None = None,
     precipitation_reference: Source | None = None,
     land: MaskSource | None = None,
     change: Sequence[Years] = ((1860, 1910), (2050, 2100)),
@@ -75,29 +79,33 @@ def evaluate(
     """Compare members' causal networks with the references' and each other (Nowack et al. 2020).
 
     Args:
-        ensemble: daily or monthly fields, such as sea-level pressure; see `open_ensemble`.
-        references: observed fields. The modes come from the first or, with none, from the first
-            member; F1 is averaged over all.
+        ensemble: daily or monthly fields, such as sea-level pressure. See `open_ensemble`.
+        references: observed fields, of which the first gives the modes. With none they come from
+            the first member. F1 is averaged over all.
         period: the first and last year; by default the whole years that all inputs share.
-        seasons: such as "DJF" or "all". By default the four seasons of daily data, and all of
-            monthly data.
+        variable, select: see `open_ensemble`. The choice of experiments, models and members holds
+            for the precipitation too.
+        seasons: such as DJF or all; by default four for daily data, and all for monthly.
         segment_years: cut each run into members of this length, as for control runs. A reference
             gives its last such years.
-        precipitation: the models' `pr` files. With `precipitation_reference` they give Taylor skill
-            over the period. With `land` they give the target `pr_change` between the two `change`
-            periods. See `precipitation_skill` and `precipitation_change`.
+        precipitation: the models' `pr` files.
+        precipitation_reference: observed precipitation, which gives the models' Taylor skill.
+        land: a map of the land's share, which gives the target `pr_change`.
+        change: the two periods of that change.
         targets: a table of projected changes by model, each to be related to F1.
         seed: draws the surrogate baselines and the resamples.
         components: how many modes are nodes (50), or their indices by falling variance.
         rotated: how many principal components varimax rotates (100). Both defaults shrink to fit.
         block: steps in a mean: 3 for daily data, 1 for monthly.
         resolution: degrees to which a finer grid is coarsened, by area means.
-        tau_max: the longest lag in blocks: 10 for daily data, 3 for monthly.
-        pc_alpha, alpha, fdr: see `core.pcmci`.
-        tolerance, rule: see `core.f1_score`.
-        weighting, resamples: for the estimates of the targets from 1 − F1; see `weigh`.
-        select: which files of an archive to take; see `open_ensemble`. Its choice of experiments,
-            models and members holds for the precipitation too.
+        discovery: pcmci or pcmci_plus. Or a `core.Discovery`, which brings its own options.
+        tau_max: its longest lag in blocks: 10 for daily data, 3 for monthly.
+        pc_alpha: PCMCI's levels for the parent search, chosen among by AIC (0.05, 0.1, … 0.5).
+        alpha: PCMCI's level for a link (0.0001).
+        fdr: take alpha as a false discovery rate.
+        tolerance: the lags by which a link may be off.
+        rule: how F1 is counted: published or, as by default for PCMCI+, symmetric.
+        weighting, resamples: see `weigh`. They are for the estimates from 1 − F1.
         cache: where each run's finished work is kept, or False for nowhere.
         progress: show progress bars.
 
@@ -105,6 +113,7 @@ def evaluate(
     and model families, and with references `f1(member)` and what is related to it.
     """
     options = Options(weighting, resamples=resamples, seed=seed)
+    rain = Precipitation(precipitation, precipitation_reference, land, change)
     table = None if targets is None else read_targets(targets)
     observed = [] if references is None else open_references(references, variable, daily=True)
     years = period or (observed[0].years if observed and segment_years is None else None)
@@ -118,52 +127,24 @@ def evaluate(
     first, models = [*truths, *runs][0], np.unique(members.models)
     daily = first.timeline.daily
     block = int((3 if daily else 1) if block is None else block)
-    recipe = Recipe(
-        seasons=season_months(
-            (("DJF", "MAM", "JJA", "SON") if daily else "all") if seasons is None else seasons
-        ),
-        tau_max=int((10 if daily else 3) if tau_max is None else tau_max),
-        pc_alpha=tuple(np.array(pc_alpha, float, ndmin=1).tolist()),
-        alpha=float(alpha),
-        fdr=fdr,
-        tolerance=int(tolerance),
-        rule=rule,
+    usual = core.PCMCI(10 if daily else 3, **_PAPER_LEVELS)
+    method = chosen(
+        discovery, usual, tau_max=tau_max, pc_alpha=pc_alpha, alpha=alpha, fdr=fdr or None
     )
-    _check_options(recipe, block, float(resolution), len(truths) + len(runs))
+    seasons = (("DJF", "MAM", "JJA", "SON") if daily else "all") if seasons is None else seasons
+    recipe = Recipe(season_months(seasons), method, int(tolerance), rule or method.f1_rule)
+    if block < 1 or not resolution > 0:
+        raise InputError("block and resolution must be positive")
+    if len(truths) + len(runs) < 2:
+        raise InputError("One network has nothing to be compared with; add a reference or a member")
     if not truths and (table is not None or precipitation is not None):
         raise InputError("Targets and precipitation are related to F1, which needs a reference")
-    if (precipitation is None) != (precipitation_reference is None and land is None):
-        raise InputError("precipitation goes with a precipitation_reference, a land map or both")
-
-    if np.shape(np.array(change, object)) != (2, 2):
-        raise InputError(f"change must be two periods, each a first and a last year, not {change}")
 
     # The quick parts come first, so that their faults show before the long work.
-    skill = None
-    if precipitation is not None:
-        shared = {k: v for k, v in wishes(select).items() if k not in ("table", "grid", "version")}
-        precipitation_runs = find_ensemble(
-            precipitation, Query("pr", None if isinstance(precipitation, Ensemble) else shared)
-        ).named_like(members)
-        if precipitation_reference is not None:
-            skill = precipitation_skill(
-                precipitation_runs,
-                precipitation_reference,
-                period=first.years,
-                cache=cache,
-                progress=progress,
-            )
-            skill = emergent.model_skill(skill, models)
-        if land is not None:
-            changes = precipitation_change(
-                precipitation_runs,
-                land,
-                before=change[0],
-                after=change[1],
-                cache=cache,
-                progress=progress,
-            )
-            table = _with_column(table, emergent.by_model(changes, models).to_series())
+    skill, changes = rain.measured(members, first.years, select, cache=cache, progress=progress)
+    skill = None if skill is None else emergent.model_skill(skill, models)
+    if changes is not None:
+        table = _with_column(table, emergent.by_model(changes, models).to_series())
     if table is not None:
         table.matched(models.tolist(), MIN_RELATION_MODELS)
     planned = planned_samples([*truths, *runs], recipe, block)
@@ -196,7 +177,10 @@ def evaluate(
         resolution=resolution,
         seed=seed,
         select=spelled(select),
-        **(vars(recipe) | {"seasons": " ".join(recipe.seasons), "fdr": int(fdr)}),
+        seasons=" ".join(recipe.seasons),
+        **recorded(method),
+        tolerance=tolerance,
+        rule=recipe.rule,
         targets=None if table is None else table.origin,
         precipitation=describe(precipitation),
         precipitation_reference=describe(precipitation_reference),
@@ -206,19 +190,6 @@ def evaluate(
         notes="\n".join(filter(None, notes)),
     )
     return result
-
-
-def _check_options(recipe: Recipe, block: int, resolution: float, n_records: int) -> None:
-    if not all(0 < level <= 1 for level in (recipe.alpha, *recipe.pc_alpha)):
-        raise InputError("alpha and pc_alpha must lie in (0, 1]")
-    if min(block, recipe.tau_max) < 1 or recipe.tolerance < 0 or not resolution > 0:
-        raise InputError(
-            "block, tau_max and resolution must be positive, and tolerance not negative"
-        )
-    if recipe.rule not in RULES:
-        raise InputError(f"rule must be one of {', '.join(RULES)}, not {recipe.rule!r}")
-    if n_records < 2:
-        raise InputError("One network has nothing to be compared with; add a reference or a member")
 
 
 def _weights(result: xr.Dataset, table: Targets, options: Options, progress: bool) -> xr.Dataset:

@@ -1,27 +1,32 @@
 """Distances of runs to a reference network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.loops import in_chunks
+from netcs_jax.core.netcs import causal_distances, minor_regions, signal_distances
 from netcs_jax.data.archive.ensemble import Ensemble
 from netcs_jax.data.archive.run import Run
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.errors import InputError
 from netcs_jax.execution.cache import Arrays, digest
 from netcs_jax.execution.jobs import Job, Runner
+from netcs_jax.workflows.causal.discovery import stored_graph
 from netcs_jax.workflows.edge import require_ok
 from netcs_jax.workflows.netcs.reduction import reduce_to_signals
+from netcs_jax.workflows.netcs.settings import Measuring
 
 # Allows for the rounding of fields that were stored in float32, in kelvin.
 _LEAST_EIGENVALUE = 1e-7
-# Of all strength. Lakes and inland seas, which most models lack, have far less.
-_MINOR_SHARE = 0.005
+EFFECTS = "ace", "acs", "amce"
+_AT_ONCE = 16
 
 
 def node_index(network: xr.Dataset) -> np.ndarray:
@@ -29,29 +34,54 @@ def node_index(network: xr.Dataset) -> np.ndarray:
     return network.indexes["region"].get_indexer(network.indexes["node"])
 
 
-def links_nodes(links: Any) -> bool:
-    """Whether a graph has a lagged link between two nodes, without which D_ACE is undefined."""
-    return bool((links[:, :, 1:].any(axis=2) & ~np.eye(len(links), dtype=bool)).any())
+def masks_of(network: xr.Dataset, name: str, regions: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The mask [region, cell] of some regions, and the valid cells."""
+    valid = network["valid"].values.ravel()
+    return network[name].values[regions].reshape(-1, len(valid)), valid
 
 
-def reductions(runs: Sequence[Run], network: xr.Dataset) -> list[Job]:
+def core_network(result: xr.Dataset, min_coverage: Any) -> core.ReferenceNetwork:
+    """The network of a result, as the core takes it."""
+    nodes, (mask, valid) = node_index(result), masks_of(result, "mask", slice(None))
+    ace, strength, signals = (
+        result[x].values for x in ("reference_ace", "strength", "reference_signal")
+    )
+    status = np.int32(core.Status.OK if (ace[0] > 0).any() else core.Status.UNORIENTED)
+    put, area = jnp.asarray, Grid.of(result).area
+    causal = core.CausalNetwork(
+        put(status), put(mask[nodes]), put(valid), stored_graph(result), put(ace)
+    )
+    regions = map(put, (status, mask, area, strength, signals, nodes))
+    return core.ReferenceNetwork(*regions, causal=causal, min_coverage=put(min_coverage, float))
+
+
+def causal_effects_of(causal: core.CausalNetwork, signals: np.ndarray) -> tuple[Any, Any]:
+    """The effects in `signals[run, time, node]`, and their D_ACE [run, reference]."""
+    return in_chunks(jax.vmap(partial(causal_distances, causal)), _AT_ONCE, signals)
+
+
+def reductions(runs: Sequence[Run], network: xr.Dataset, settings: Measuring) -> list[Job]:
     """The jobs that find each run's signals in the network's regions, and in the varied ones."""
     masks = [network[name].values for name in ("mask", "varied_mask") if name in network]
-    grid, period = Grid.of(network), network.attrs["period"].tolist()
+    grid, period = Grid.of(network), np.array(settings.period).tolist()
     mask = np.concatenate(masks).reshape(-1, grid.size)
-    settings = digest("signals", grid.axes, mask, period)
+    key = digest("signals", grid.axes, mask, period)
     return [
-        Job(run, run.label, partial(reduce_to_signals, run, grid, mask, period), settings)
+        Job(run, run.label, partial(reduce_to_signals, run, grid, mask, period), key)
         for run in runs
     ]
 
 
-def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
-    """One reduction as labelled variables; refused if its signals cannot be compared."""
-    labels, least = network["region"].values, network.attrs["min_coverage"]
-    (signals, others), coverage = np.hsplit(found["signal"], [len(labels)]), found["coverage"]
-    strength, covered = network["strength"].values, coverage[: len(labels)] >= least
-    minor = (strength < _MINOR_SHARE * strength.sum()) & ~np.isin(labels, network["node"])
+def checker(network: xr.Dataset, settings: Measuring) -> Callable[[Arrays], dict[str, tuple]]:
+    """From a reduction to labelled variables; refused if its signals cannot be compared."""
+    minor = np.asarray(minor_regions(network["strength"].values, node_index(network)))
+    return partial(_checked, network, minor, settings.min_coverage)
+
+
+def _checked(network: xr.Dataset, minor: Any, least: Any, found: Arrays) -> dict[str, tuple]:
+    labels, coverage = network["region"].values, found["coverage"]
+    signals, others = np.hsplit(found["signal"], [len(labels)])
+    covered = coverage[: len(labels)] >= least
     if (lacking := np.flatnonzero(~covered & ~minor)).size:
         listed = " and of ".join(
             f"region {labels[at]} near {_place(network['mask'][at])} ({coverage[at]:.0%} covered)"
@@ -79,10 +109,10 @@ def checked(found: Arrays, network: xr.Dataset) -> dict[str, tuple]:
     return variables
 
 
-def without_lacking_regions(result: xr.Dataset) -> xr.Dataset:
+def without_lacking_regions(result: xr.Dataset, settings: Measuring) -> xr.Dataset:
     """Without the minor regions that any run lacks, so that all are measured on the same ones."""
     coverage = np.vstack([result[f"{kind}_coverage"] for kind in ("reference", "member")])
-    if not (lacking := (coverage < result.attrs["min_coverage"]).any(axis=0)).any():
+    if not (lacking := (coverage < settings.min_coverage).any(axis=0)).any():
         return result
     places = [f"{x['region'].item()} near {_place(x)}" for x in result["mask"][lacking]]
     share = float(result["strength"][lacking].sum() / result["strength"].sum())
@@ -91,17 +121,10 @@ def without_lacking_regions(result: xr.Dataset) -> xr.Dataset:
         f"for all: {'; '.join(places)}."
     )
     result = result.isel(region=~lacking, other_region=~lacking)
-    references, strength = result["reference_signal"].values, result["strength"].values
-    wwd = np.array([_wwd_to_each(x, references, strength) for x in result["member_signal"].values])
-    result["wwd_by_reference"].values, result["wwd"].values = wwd, wwd.mean(axis=1)
+    result = result.assign(_distances(result, result, settings))
     return result.assign_attrs(
         region_notes=f"{result.attrs.get('region_notes', '')}\n{note}".strip()
     )
-
-
-@jax.jit
-def _wwd_to_each(signals: Any, references: Any, strength: Any) -> jax.Array:
-    return jax.vmap(partial(core.wwd, signals, strength=strength))(references)
 
 
 def _place(region: xr.DataArray) -> str:
@@ -109,60 +132,40 @@ def _place(region: xr.DataArray) -> str:
     return f"latitude {float(region['lat'][row]):g}, longitude {float(region['lon'][column]):g}"
 
 
-def score_members(members: Ensemble, network: xr.Dataset, runner: Runner) -> xr.Dataset:
+def score_members(
+    members: Ensemble, network: xr.Dataset, settings: Measuring, runner: Runner
+) -> xr.Dataset:
     """Reduce each member to its signals, and measure it against every reference."""
-    nodes, units = node_index(network), network["signal"].attrs
-    links = network["causal_link"].values
-    against = {
-        "reference_signals": network["reference_signal"].values,
-        "reference_ace": network["reference_ace"].values,
-        "strength": network["strength"].values,
-        "node_mask": network["mask"].values[nodes].reshape(len(nodes), -1),
-        "valid": network["valid"].values.ravel(),
-    }
-    measure = partial(_distances, **jax.device_put(against))
-    scores: dict[str, xr.Variable] = {}
+    check, scores = checker(network, settings), {}
 
     def take(index: int, reduction: Arrays) -> None:
-        found = checked(reduction, network)
-        signals = found["signal"][1]
-        effects = core.causal_effects(signals[:, nodes], links)
-        require_ok(effects.status, "fitting its causal effects")
-        # A result that was stored without trends stays without.
-        row = {f"member_{x}": found[x] for x in found if f"reference_{x}" in network}
-        for name, values in zip(("wwd", "d_ace"), measure(signals, effects), strict=True):
-            row[f"{name}_by_reference"] = ("reference",), values
-        row |= {name: (("node",), getattr(effects, name)) for name in ("ace", "acs", "amce")}
         # Filled in place: small arrays kept from each member would pin its freed blocks.
-        for name, (dims, values) in row.items():
-            if name not in scores:
-                scores[name] = xr.Variable(
-                    ("member", *dims), np.empty((len(members), *values.shape))
-                )
-            scores[name].values[index] = values
+        for name, (dims, values) in check(reduction).items():
+            if (name := f"member_{name}") not in scores:
+                scores[name] = ("member", *dims), np.empty((len(members), *values.shape))
+            scores[name][1][index] = values
 
-    runner.complete(reductions(members.members, network), "Members", take)
-    result = xr.Dataset(
-        scores, {"member": members.names, "member_model": ("member", members.models)}
-    )
+    runner.complete(reductions(members.members, network, settings), "Members", take)
+    coords = {"member": members.names, "member_model": ("member", members.models)}
+    result = xr.Dataset(scores, coords)
     result["member_source"] = "member", [member.origin for member in members]
-    for name in ("wwd", "d_ace"):
-        result[name] = result[f"{name}_by_reference"].mean("reference", skipna=False)
-    for name in ("wwd", "wwd_by_reference", "member_signal"):
-        result[name].attrs |= units
-    return result
+    result["member_signal"].attrs |= network["signal"].attrs
+    return result.assign(_distances(network, result, settings))
 
 
-@jax.jit
-def _distances(
-    signals: Any,
-    effects: core.CausalEffects,
-    *,
-    reference_signals: Any,
-    reference_ace: Any,
-    strength: Any,
-    node_mask: Any,
-    valid: Any,
-) -> tuple[jax.Array, jax.Array]:
-    wwd = _wwd_to_each(signals, reference_signals, strength)
-    return wwd, jax.vmap(partial(core.d_ace, effects, mask=node_mask, valid=valid))(reference_ace)
+def _distances(network: xr.Dataset, runs: xr.Dataset, settings: Measuring) -> dict[str, tuple]:
+    measure = jax.vmap(partial(signal_distances, core_network(network, settings.min_coverage)))
+    found = in_chunks(
+        measure, _AT_ONCE, runs["member_signal"].values, runs["member_coverage"].values
+    )
+    for at in np.flatnonzero(np.isnan(found.wwd))[:1]:
+        label = f"{runs['member'].values[at]} ({runs['member_source'].values[at]})"
+        require_ok(found.status[at], f"{label}: fitting its causal effects")
+    variables: dict[str, tuple] = {
+        name: (("member", "node"), getattr(found.effects, name)) for name in EFFECTS
+    }
+    for name, units in (("wwd", network["signal"].attrs), ("d_ace", {})):
+        each = getattr(found, f"{name}_by_reference")
+        variables[f"{name}_by_reference"] = ("member", "reference"), each, units
+        variables[name] = "member", each.mean(axis=1), units
+    return variables

@@ -8,13 +8,17 @@ from netcs_jax.core.arrays import round_up
 from netcs_jax.data.archive.members import area_of
 from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS
 from netcs_jax.workflows.constraints.diagnostics import DIAGNOSTICS, rms_distances
-from netcs_jax.workflows.netcs.members import node_index
+from netcs_jax.workflows.netcs.members import masks_of, node_index
 
 
 def with_pairwise(result: xr.Dataset) -> xr.Dataset:
-    """With WWD and D_ACE between all members, and the distances of trends where it has those."""
+    """With WWD and D_ACE between all members, and the distances of trends."""
     signals, ace, pairs = result["member_signal"].values, result["ace"].values, ("member", "other")
-    nodes = cell_classes(result["mask"].values[node_index(result)], result["valid"].values)
+    # As in `core.member_distances`, a node of unknown ACE is left out.
+    known = np.isfinite(result["reference_ace"].values[0])
+    mask, valid = masks_of(result, "mask", node_index(result))
+    nodes = _cell_classes(mask & known[:, None], valid)
+    ace = np.where(known, ace, 0 if result["d_ace"].notnull().any() else np.nan)
     result = result.assign_coords(other=result["member"].values).assign(
         pairwise_wwd=(
             pairs,
@@ -22,7 +26,7 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
         ),
         pairwise_d_ace=(pairs, np.array(core.pairwise_d_ace(ace, ace, *nodes))),
     )
-    for name in TREND_DIAGNOSTICS if "member_trend" in result else ():
+    for name in TREND_DIAGNOSTICS:
         members, references = (
             result[f"{kind}_trend"].values.reshape(result.sizes[kind], -1)
             for kind in ("member", "reference")
@@ -32,7 +36,7 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
     return result
 
 
-def cell_classes(mask: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cell_classes(mask: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The valid cells, merged where they lie in the same nodes, and how many each stands for."""
     classes, counts = np.unique(mask[:, valid], axis=1, return_counts=True)
     padding = round_up(len(counts), 32) - len(counts)

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import sparse
 
 from netcs_jax import core
+from netcs_jax.core.netcs import signal_anomalies
 from netcs_jax.core.regions.signals import signal_weights
 from netcs_jax.data.archive.run import MAX_LOADED_VALUES, Run
 from netcs_jax.data.archive.values import CellRange
@@ -72,7 +73,7 @@ def reduce_to_signals(run: Run, grid: Grid, mask: np.ndarray, period: Years) -> 
         slope += np.einsum("t,tc->c", decades[at], values)
     trend = np.where(valid, interpolation.operator @ np.nan_to_num(slope), np.nan)
     return {
-        "signal": np.asarray(_signals(raw)),
+        "signal": np.asarray(signal_anomalies(raw)),
         "coverage": coverage,
         "trend": trend.reshape(grid.shape),
     }
@@ -81,16 +82,5 @@ def reduce_to_signals(run: Run, grid: Grid, mask: np.ndarray, period: Years) -> 
 @jax.jit
 def _weights(mask: Any, area: Any, valid: Any, present: Any) -> tuple[Any, ...]:
     """Of the cells in each signal, the regions' coverage, and those of the months in a trend."""
-    # Each calendar month has its own mean, so that a missing one cannot pass for a trend.
-    decades = jnp.where(present, (jnp.arange(len(present)) // 12).astype(float) / 10, jnp.nan)
-    decades = jnp.nan_to_num(core.anomalies(decades, detrend=False))
-    in_trend = decades / jnp.maximum(decades @ decades, 1e-9)
+    in_trend = core.trend_weights(jnp.arange(len(present)), present)
     return signal_weights(mask, area, valid), core.region_coverage(mask, area, valid), in_trend
-
-
-@jax.jit
-def _signals(raw: Any) -> jax.Array:
-    signal = core.anomalies(raw, detrend=True)
-    # What is left of a signal that only repeats its seasonal cycle is rounding error.
-    varies = jnp.nanstd(signal, axis=0) > 1e-11 * jnp.nanmax(jnp.abs(raw), axis=0)
-    return signal * varies.astype(float)[None, :]

@@ -1,129 +1,102 @@
 """The reference network: regions, nodes and causal graph, found once in the first reference."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.netcs import DEFAULT_NODES, causal_network
 from netcs_jax.data.archive.run import Run
-from netcs_jax.data.grids.masks import MaskSource, read_masks
 from netcs_jax.data.grids.regridding import bilinear
 from netcs_jax.errors import InputError, naming
 from netcs_jax.execution.cache import Cache
-from netcs_jax.workflows.edge import Whole, require_ok
+from netcs_jax.workflows.causal import discovery
+from netcs_jax.workflows.edge import require_ok
 from netcs_jax.workflows.fields import anomalies
-from netcs_jax.workflows.netcs.members import checked, links_nodes, node_index, reductions
+from netcs_jax.workflows.netcs.members import (
+    EFFECTS,
+    causal_effects_of,
+    checker,
+    masks_of,
+    node_index,
+    reductions,
+)
 from netcs_jax.workflows.netcs.reduction import regridded
-from netcs_jax.workflows.netcs.regions import NO_LINKS, RESOLUTION, find_regions, given_regions
+from netcs_jax.workflows.netcs.regions import NO_LINKS, RESOLUTION, find_regions, own_regions
+from netcs_jax.workflows.netcs.settings import Measuring, Nodes, Search
 
-DEFAULT_NODES = 9
 _DELTA_FACTORS = 0.9, 1.1
-Nodes = Whole | Sequence[Any] | np.ndarray | xr.DataArray
 
 
 def reference_network(
-    references: list[Run],
-    regions: MaskSource | None,
-    dropped: Sequence[Any],
-    nodes: Nodes | None,
-    settings: dict[str, Any],
-    cache: Cache,
+    references: list[Run], search: Search, settings: Measuring, cache: Cache
 ) -> xr.Dataset:
-    """All that is needed to score a member, with `settings` as its attributes."""
-    masks = None if regions is None else read_masks(regions)
-    choices = [np.asarray(x).tolist() for x in (dropped, nodes)]
-    labels = [(run.name, run.origin) for run in references]
-    key = "network", masks and (masks[0].axes, *masks[1:]), choices, settings, labels
-    find = partial(_network, references, masks, dropped, nodes, settings)
-    return cache.dataset(references, key, find).assign_attrs(settings)
+    """All that is needed to score a member."""
+    labels, method = [(run.name, run.origin) for run in references], settings.discovery
+    key = "network", search.key, vars(settings) | {"discovery": discovery.recorded(method)}, labels
+    find = partial(_network, references, search, settings)
+    return cache.dataset(references, key if discovery.is_ours(method) else None, find)
 
 
-def _network(
-    references: list[Run],
-    masks: tuple | None,
-    dropped: Sequence[Any],
-    nodes: Nodes | None,
-    settings: dict[str, Any],
-) -> xr.Dataset:
-    network, others = _regions(references[0], masks, settings)
-    gone = _labelled(network["region"].values, dropped, "Region")
+def _network(references: list[Run], search: Search, settings: Measuring) -> xr.Dataset:
+    network, others = _regions(references[0], search, settings)
+    gone = _labelled(network["region"].values, search.dropped, "Region")
     network = network.assign(_varied_regions(others, network["mask"].sel(region=gone).values))
-    network = network.drop_sel(region=gone, other_region=gone).assign_attrs(settings)
-    with naming(references[0].label):
-        if not network["strength"].any():
-            raise InputError(f"{NO_LINKS} and WWD is undefined")
-    network.coords["node"] = _choose_nodes(network["strength"], nodes)
+    network = network.drop_sel(region=gone, other_region=gone)
+    if not network["strength"].any():
+        raise InputError(f"{references[0].label}: {NO_LINKS} and WWD is undefined")
+    network.coords["node"] = labels = _choose_nodes(network["strength"], search.nodes)
 
-    found = []
-    for job in reductions(references, network):
+    found, check = [], checker(network, settings)
+    for job in reductions(references, network, settings):
         with naming(job.label):
-            found.append(checked(job.work(), network))
-    series = [each["signal"][1][:, node_index(network)] for each in found]
-    options = {name: settings[name] for name in ("tau_max", "pc_alpha", "alpha")}
-    graph = jax.device_get(core.pcmci(series[0], **options))
-    with naming(references[0].label):
-        require_ok(graph.status, "PCMCI")
-        if not links_nodes(graph.links):
-            raise InputError("PCMCI finds no lagged link between two nodes, so D_ACE is undefined")
-    effects = [jax.device_get(core.causal_effects(each, graph.links)) for each in series]
-    for run, fit in zip(references, effects, strict=True):
-        with naming(run.label):
-            require_ok(fit.status, "fitting its causal effects")
+            found.append(check(job.work()))
+    for name, (dims, _) in found[0].items():
+        network[f"reference_{name}"] = ("reference", *dims), np.stack([x[name][1] for x in found])
+    network["reference_source"] = "reference", [run.origin for run in references]
+    network.coords["reference"] = [run.name for run in references]
 
-    by_link, labels = ("cause", "effect", "lag"), network["node"].values
-    return network.assign(
-        {
-            "causal_link": (by_link, np.array(graph.links)),
-            "causal_value": (by_link, np.array(graph.val_matrix)),
-            "causal_p": (by_link, np.array(graph.p_matrix)),
-            "path_coefficient": (by_link, np.array(effects[0].coefficients)),
-            "reference_source": ("reference", [run.origin for run in references]),
-        }
-        | {
-            f"reference_{name}": (("reference", *dims), np.stack([each[name][1] for each in found]))
-            for name, (dims, _) in found[0].items()
-        }
-        | {
-            f"reference_{name}": (("reference", "node"), [getattr(fit, name) for fit in effects])
-            for name in ("ace", "acs", "amce")
-        }
-    ).assign_coords(
-        cause=labels,
-        effect=labels,
-        lag=np.arange(settings["tau_max"] + 1),
-        reference=[run.name for run in references],
-    )
+    nodes = node_index(network)
+    signals = network["reference_signal"].values[..., nodes]
+    causal = causal_network(signals, *masks_of(network, "mask", nodes), settings.discovery)
+    if causal.status != core.Status.UNORIENTED:
+        require_ok(causal.status, f"{references[0].label}: finding the causal graph")
+    effects = causal_effects_of(causal, signals)[0]
+    for name in EFFECTS:
+        network[f"reference_{name}"] = ("reference", "node"), getattr(effects, name)
+    network["path_coefficient"] = ("cause", "effect", "lag"), effects.coefficients[0]
+    network = network.assign(discovery.label_graphs(causal.graph, "causal"))
+    lags = np.arange(network.sizes["lag"])
+    return network.assign_coords(cause=labels, effect=labels, lag=lags)
 
 
 def _regions(
-    reference: Run, masks: tuple | None, settings: dict[str, Any]
+    reference: Run, search: Search, settings: Measuring
 ) -> tuple[xr.Dataset, list[xr.Dataset]]:
     """The regions, and those found with other values of δ."""
 
     def anomalies_on(grid: Any) -> xr.DataArray:
         with naming(reference.label):
-            field = regridded(reference, grid, settings["period"].tolist())
+            field = regridded(reference, grid, settings.period)
         return anomalies(field, detrend=True)
 
-    if masks is not None:
-        grid, mask, labels = masks
+    if search.masks is not None:
+        grid, mask, labels = search.masks
         field = anomalies_on(grid)
         with naming(reference.label):
             within_grid = bilinear(reference.grid, grid).reaches()
             cover = np.asarray(core.region_coverage(mask, grid.area, within_grid))
-            for label in labels[cover < settings["min_coverage"]][:1]:
+            for label in labels[cover < settings.min_coverage][:1]:
                 raise InputError(f"it lacks most of region {label}, which lies outside its grid")
-            return given_regions(field, mask, labels), []
-    grid, latitudes = reference.grid.no_finer_than(RESOLUTION), settings["latitudes"]
-    field = anomalies_on(grid.band(grid.rows_within(tuple(latitudes))))
-    find = partial(find_regions, field, k=settings["k"], latitudes=latitudes, seed=settings["seed"])
-    found, others = find(delta=settings.get("delta_given")), []
-    for factor in _DELTA_FACTORS if settings["resamples"] else ():
+            return own_regions(field, mask, labels), []
+    grid, latitudes = reference.grid.no_finer_than(RESOLUTION), search.latitudes
+    field = anomalies_on(grid.band(grid.rows_within(latitudes)))
+    find = partial(find_regions, field, k=search.k, latitudes=latitudes, seed=search.seed)
+    found, others = find(delta=search.delta), []
+    for factor in _DELTA_FACTORS if settings.varied else ():
         with suppress(InputError):
             others.append(find(delta=factor * float(found["delta"])))
     return found, others

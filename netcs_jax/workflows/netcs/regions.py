@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.netcs import given_regions
 from netcs_jax.core.regions.cells import unit_cells
+from netcs_jax.core.regions.network import NETWORK_FDR, NETWORK_LAGS
 from netcs_jax.data.archive.ensemble import open_run
 from netcs_jax.data.archive.sources import Source
-from netcs_jax.data.archive.values import anomaly_units
 from netcs_jax.data.grids.grid import Grid, nearest_neighbours
 from netcs_jax.data.grids.regridding import rectilinear
 from netcs_jax.data.results import provenance
 from netcs_jax.data.time.months import gaps_note
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError, naming, require_within
 from netcs_jax.workflows.edge import Number, Whole, require_ok, workflow
 from netcs_jax.workflows.netcs.reduction import regridded
@@ -24,7 +26,6 @@ from netcs_jax.workflows.netcs.reduction import regridded
 RESOLUTION = 2.0
 MIN_MONTHS = 36
 MAX_VALUES = 400_000_000
-NETWORK_LAGS, NETWORK_FDR = 12, 0.05
 NO_REGION = "no region found"
 NO_LINKS = "No two regions are significantly correlated, so every strength is zero"
 
@@ -63,21 +64,13 @@ def find_regions(
         field = regridded(run, grid, None)
         # Ties and random pairs follow the order of the cells, so fix it by longitude mod 360.
         shift = int(np.sum(np.array(grid.lon) < -1e-3))
-        values, blank = _filled(np.roll(field.values, -shift, axis=2))
-        values = jnp.asarray(values, float)
+        values = jnp.asarray(np.roll(field.values, -shift, axis=2).reshape(len(field), -1), float)
         # Only the labels are needed from here on, and a fine field is large.
         field = field.copy(deep=False, data=np.broadcast_to(0.0, field.shape))
         _require_anomalies(values)
         neighbours = nearest_neighbours(grid.lat, np.roll(grid.lon, -shift), int(k))
-        key = jax.random.key(seed)
         found = core.delta_maps(
-            values,
-            neighbours,
-            grid.area,
-            key=key,
-            delta=delta,
-            tau_max=NETWORK_LAGS,
-            fdr=NETWORK_FDR,
+            values, neighbours, grid.area, key=jax.random.key(seed), delta=delta
         )
         require_ok(found.status, "δ-MAPS")
         if not found.count:
@@ -90,7 +83,7 @@ def find_regions(
 
     labels = np.arange(int(found.count))
     result = describe_regions(
-        field, restore(found.mask), restore(found.valid), labels, found.signal, found.network, blank
+        field, restore(found.mask), restore(found.valid), labels, found.signal, found.network
     )
     result["homogeneity"] = "region", np.array(found.homogeneity)
     result["delta"] = float(found.delta)
@@ -109,23 +102,21 @@ def find_regions(
     )
     notes = (
         "" if result["strength"].any() else f"{NO_LINKS} and the order is by size.",
-        gaps_note({run.name: blank.sum()}),
+        gaps_note({run.name: int(result["signal"][:, 0].isnull().sum())}),
     )
     result.attrs["notes"] = "\n".join(filter(None, notes))
     return result
 
 
-def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> xr.Dataset:
+def own_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> xr.Dataset:
     """Signals and network of the user's regions, cut to the valid cells of these anomalies."""
     grid = Grid.of(field)
     _require_size(len(field), grid)
-    values, blank = _filled(field.values)
-    valid = np.asarray(_valid_cells(values))
-    share, mask = np.asarray(core.region_coverage(mask, grid.area, valid)), mask & valid
+    whole, values = mask, field.values.reshape(len(field), -1).astype(float)
+    mask, valid, signal, network = jax.device_get(given_regions(values, whole, grid.area))
+    share = np.asarray(core.region_coverage(whole, grid.area, valid))
     for label in labels[~mask.any(axis=1)][:1]:
         raise InputError(f"region {label} holds none of its valid cells")
-    signal = core.region_signals(values, mask, grid.area)
-    network = core.region_network(signal, tau_max=NETWORK_LAGS, fdr=NETWORK_FDR)
     mask, valid = mask.reshape(-1, *grid.shape), valid.reshape(grid.shape)
     cut = ", ".join(
         f"{label} ({kept:.0%})" for label, kept in zip(labels, share, strict=True) if kept < 0.5
@@ -134,17 +125,9 @@ def given_regions(field: xr.DataArray, mask: np.ndarray, labels: np.ndarray) -> 
         cut
         and f"Less than half of these regions is valid in the first reference, and is used: {cut}."
     )
-    return describe_regions(field, mask, valid, labels, signal, network, blank).assign_attrs(
+    return describe_regions(field, mask, valid, labels, signal, network).assign_attrs(
         region_notes=note
     )
-
-
-def _filled(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[time, cell], and the missing months: each cell's mean there changes no correlation."""
-    values = field.reshape(len(field), -1)
-    if (blank := np.asarray(np.isnan(values).all(axis=1))).any():
-        values = np.where(blank[:, None], values[~blank].mean(axis=0, dtype=float), values)
-    return values, blank
 
 
 def describe_regions(
@@ -154,22 +137,20 @@ def describe_regions(
     labels: np.ndarray,
     signal: Any,
     network: core.RegionNetwork,
-    blank: np.ndarray,
 ) -> xr.Dataset:
     """Label regions of `field` and their network."""
     units = anomaly_units(field)
     linear, squared = ({"units": units}, {"units": f"{units}2"}) if units.isalpha() else ({}, {})
-    # Covariances are means over the months that have data.
-    pairs, share = ("region", "other_region"), 1 - blank.mean()
+    pairs = "region", "other_region"
     return xr.Dataset(
         {
             "mask": (("region", "lat", "lon"), mask),
             "valid": (("lat", "lon"), valid),
-            "signal": (("time", "region"), np.where(blank[:, None], np.nan, signal), linear),
-            "strength": ("region", np.array(network.strength) / share, squared),
+            "signal": (("time", "region"), np.array(signal), linear),
+            "strength": ("region", np.array(network.strength), squared),
             "network_link": (pairs, np.array(network.links)),
             "network_lag": (pairs, np.array(network.lag)),
-            "network_weight": (pairs, np.array(network.weight) / share, squared),
+            "network_weight": (pairs, np.array(network.weight), squared),
         },
         {**field.coords, "region": labels, "other_region": labels},
         {"network_lags": NETWORK_LAGS, "network_fdr": NETWORK_FDR},
@@ -189,11 +170,6 @@ def _require_anomalies(values: jax.Array) -> None:
             f"it still has its seasonal cycle, which explains {share:.0%} of a cell's variance; "
             "pass it through anomalies(field, detrend=True) first"
         )
-
-
-@jax.jit
-def _valid_cells(values: Any) -> jax.Array:
-    return unit_cells(values)[1]
 
 
 @jax.jit

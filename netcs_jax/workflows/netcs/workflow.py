@@ -1,7 +1,8 @@
 """netCS: from gridded SST of an ensemble and of observations to constrained sensitivity."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -11,13 +12,14 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from netcs_jax.core.constraints.netcs import MIN_MODELS
+from netcs_jax.core.netcs import DEFAULT_DISCOVERY
 from netcs_jax.data.archive.ensemble import Ensemble, find_ensemble, open_references
 from netcs_jax.data.archive.facets import models_by_physics
 from netcs_jax.data.archive.run import require_comparable
 from netcs_jax.data.archive.selection import Query, Selector, spelled
 from netcs_jax.data.archive.sources import Source, describe
-from netcs_jax.data.grids.masks import MaskSource
-from netcs_jax.data.results import open_result, provenance
+from netcs_jax.data.grids.masks import MaskSource, read_masks
+from netcs_jax.data.results import provenance
 from netcs_jax.data.tables.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, read_distances
 from netcs_jax.data.tables.reading import TableSource, name_key
 from netcs_jax.data.time.months import Years, gaps_note
@@ -25,17 +27,20 @@ from netcs_jax.errors import InputError, some
 from netcs_jax.execution.cache import Cache
 from netcs_jax.execution.folders import CacheOption
 from netcs_jax.execution.jobs import Runner
+from netcs_jax.workflows.causal.discovery import chosen, recorded, restored
 from netcs_jax.workflows.constraints.diagnostics import require_few_enough
 from netcs_jax.workflows.constraints.options import Options, Shares, Weighting
-from netcs_jax.workflows.constraints.rules import RULES
 from netcs_jax.workflows.constraints.targets import Targets, read_targets
 from netcs_jax.workflows.constraints.workflow import WEIGHTING_DIMS, weigh_members
 from netcs_jax.workflows.duplicates import require_distinct
 from netcs_jax.workflows.edge import Number, Whole, workflow
+from netcs_jax.workflows.methods import CONSTRAINTS, takes
 from netcs_jax.workflows.netcs.members import score_members, without_lacking_regions
 from netcs_jax.workflows.netcs.pairwise import with_pairwise
-from netcs_jax.workflows.netcs.reference import Nodes, reference_network
+from netcs_jax.workflows.netcs.reference import reference_network
+from netcs_jax.workflows.netcs.settings import Measuring, Nodes, Search
 from netcs_jax.workflows.netcs.variations import with_variations
+from netcs_jax.workflows.results import open_result
 
 
 @workflow
@@ -52,9 +57,10 @@ def constrain(
     delta: Number | None = None,
     k: Whole = 8,
     latitudes: Sequence[Number] = (-60, 60),
-    tau_max: Whole = 3,
-    pc_alpha: Number = 0.05,
-    alpha: Number = 0.05,
+    discovery: str | Callable = "pcmci",
+    tau_max: Whole | None = None,
+    pc_alpha: Number | None = None,
+    alpha: Number | None = None,
     min_coverage: Number = 0.5,
     drop_regions: Sequence[Any] = (),
     weighting: Weighting = "netcs",
@@ -67,32 +73,33 @@ def constrain(
     """Measure each member against the observed network, and weigh the models (Ricard et al. 2024).
 
     Args:
-        ensemble: monthly fields on any grid; see `open_ensemble`.
-        references: one or more observed fields. Regions and graph come from the first, on its
-            grid or at 2° if that is finer. Distances are averaged over all.
-        targets: a table of ECS, TCR or the like by model; see `weigh`. Without it the result has
-            distances only.
-        period: the first and last year; every run must cover them.
-        variable: needed where files hold several fields. A reference may name it differently.
-        regions: the user's own `mask(region, lat, lon)`, whose grid then serves for the analysis.
+        ensemble: monthly fields on any grid, as files, Zarr stores, folders or quoted globs.
+        references: observed fields, of which the first gives the regions and the graph. They are on
+            its grid, or at 2° if that is finer. Distances are averaged over all.
+        targets: a table of ECS, TCR or the like by model. Without it the result has distances only.
+        period: the first and last year, which every run must cover.
+        variable, select: see `open_ensemble`.
+        regions: your own `mask(region, lat, lon)`, whose grid then serves for the analysis.
         nodes: the labels of the regions in the causal graph, or how many of the strongest (9).
         seed, delta, k, latitudes: see `find_regions`.
-        tau_max, pc_alpha, alpha: see `core.pcmci`.
+        discovery: pcmci or pcmci_plus. Or a `core.Discovery`, such as `core.PCMCIPlus(tau_max=2)`.
+        tau_max: its longest lag in months (3).
+        pc_alpha: its level for the parent search (0.05, and 0.01 for pcmci_plus).
+        alpha: PCMCI's level for a link (0.05).
         min_coverage: the least share of each region's area that a run must have data for. A
             region with under 0.5 % of the strength, such as a lake, is left out if a run lacks it.
         drop_regions: labels of further regions to leave out.
         weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
             for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
             are not varied either.
-        select: which files of an archive to take; see `open_ensemble`.
         cache: where each run's finished work is kept, or False for nowhere.
         progress: show progress bars.
 
     Returns `wwd(member)`, `d_ace(member)`, `member_model(member)` and the reference network, and
     with `targets` all that `weigh` returns.
     """
-    if not (0 < min_coverage <= 1 and 0 < alpha <= 1 and 0 < pc_alpha <= 1 and tau_max >= 1):
-        raise InputError("min_coverage, alpha and pc_alpha must lie in (0, 1], and tau_max be ≥ 1")
+    method = chosen(discovery, DEFAULT_DISCOVERY, tau_max=tau_max, pc_alpha=pc_alpha, alpha=alpha)
+    settings = Measuring(period, min_coverage, method, resamples != 0)
     if regions is not None and (delta, k, tuple(latitudes)) != (None, 8, (-60, 60)):
         raise InputError(
             "delta, k and latitudes are for finding regions, and cannot go with your own"
@@ -100,9 +107,11 @@ def constrain(
     drop_regions = [drop_regions] if isinstance(drop_regions, str) else drop_regions
     options = Options(weighting, diagnostics, resamples=resamples, seed=seed)
     options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS])
-    if targets is None and (weighting, diagnostics) != ("netcs", None):
+    if targets is None and (options.name, diagnostics) != (Options().name, None):
         raise InputError("weighting and diagnostics need targets")
     table = None if targets is None else read_targets(targets)
+    masks = None if regions is None else read_masks(regions)
+    search = Search(masks, drop_regions, nodes, delta, k, latitudes, seed)
     observed = open_references(references, variable)
     members = find_ensemble(
         ensemble, Query(variable, select, observed[0].variable, period=period), progress
@@ -114,7 +123,11 @@ def constrain(
             sorted(set(members.models)), MIN_MODELS
         )
 
-    settings = provenance(
+    runner = Runner(Cache.at(cache), progress)
+    with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
+        network = reference_network(observed, search, settings, runner.cache)
+        bar.update()
+    network.attrs |= provenance(
         "constrain",
         period=np.array(period),
         variable=members.members[0].variable,
@@ -125,19 +138,13 @@ def constrain(
         k=k if regions is None else None,
         latitudes=list(map(float, latitudes)) if regions is None else None,
         drop_regions=" ".join(map(str, drop_regions)) or None,
-        tau_max=int(tau_max),
-        pc_alpha=pc_alpha,
-        alpha=alpha,
+        **recorded(method) | {"tau_max": network.sizes["lag"] - 1},
+        select=spelled(select),
         min_coverage=min_coverage,
         resamples=resamples,
     )
-    runner = Runner(Cache.at(cache), progress)
-    with tqdm(desc="Reference network", total=1, disable=not progress) as bar:
-        network = reference_network(observed, regions, drop_regions, nodes, settings, runner.cache)
-        bar.update()
-    network.attrs |= {"select": spelled(select)} if select else {}
-    scores = score_members(members, network, runner)
-    return _conclude(_with_notes(network, members), scores, table, options, progress)
+    scores = score_members(members, network, settings, runner)
+    return _conclude(_with_notes(network, members), scores, settings, table, options, progress)
 
 
 @workflow
@@ -148,6 +155,7 @@ def score(
     *,
     variable: str | None = None,
     weighting: Weighting | None = None,
+    discovery: Callable | None = None,
     select: Selector | None = None,
     cache: CacheOption = True,
     progress: bool = False,
@@ -156,7 +164,8 @@ def score(
 
     Only the new members are read. All models are weighed again, by the result's own weighting and
     targets; `targets` adds to those or overrides them by model. The outcome is that of one run over
-    all members. A weighting function, and targets that are series or maps, must be passed again.
+    all members. Your own `weighting` or `discovery`, and series or maps as targets, must be
+    passed again.
     """
     earlier = open_result(result)
     if earlier.attrs["workflow"] != "constrain":
@@ -181,12 +190,16 @@ def score(
     fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
     derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]
     network = earlier.drop_dims(derived, errors="ignore")
-    new = score_members(members, network, Runner(Cache.at(cache), progress))
+    method = restored(earlier.attrs) if discovery is None else chosen(discovery, DEFAULT_DISCOVERY)
+    if recorded(method)["discovery"] != earlier.attrs["discovery"]:
+        raise InputError(f"The result's graph is from {earlier.attrs['discovery']}, and stays")
+    settings = Measuring(period, earlier.attrs["min_coverage"], method, options.resamples != 0)
+    new = score_members(members, network, settings, Runner(Cache.at(cache), progress))
     old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
     scores = xr.concat([old, new], "member").sortby("member")
     models = models_by_physics(*(scores[x].values.tolist() for x in ("member", "member_model")))
     scores.coords["member_model"] = "member", models
-    return _conclude(_with_notes(network, members), scores, table, options, progress)
+    return _conclude(_with_notes(network, members), scores, settings, table, options, progress)
 
 
 def _with_notes(network: xr.Dataset, members: Ensemble) -> xr.Dataset:
@@ -199,10 +212,15 @@ def _with_notes(network: xr.Dataset, members: Ensemble) -> xr.Dataset:
 
 
 def _conclude(
-    network: xr.Dataset, scores: xr.Dataset, table: Targets | None, options: Options, progress: bool
+    network: xr.Dataset,
+    scores: xr.Dataset,
+    settings: Measuring,
+    table: Targets | None,
+    options: Options,
+    progress: bool,
 ) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
-    result = without_lacking_regions(result)
+    result = without_lacking_regions(result, settings)
     names, signals, missing = [], [], {}
     for kind in ("reference", "member"):
         pairs = zip(result[kind].values, result[f"{kind}_source"].values, strict=True)
@@ -210,8 +228,11 @@ def _conclude(
         signals += list(result[f"{kind}_signal"].values)
         missing |= result[f"{kind}_signal"][..., 0].isnull().sum("time").to_series().to_dict()
     require_distinct(names, signals, result.sizes["reference"])
-    result = with_pairwise(with_variations(result) if options.resamples else result)
+    result = with_pairwise(
+        with_variations(result, settings.discovery) if settings.varied else result
+    )
     notes = [*map(result.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
+    notes.append(_unoriented_note(result))
     result.attrs["notes"] = "\n".join(filter(None, notes))
     if table is None:
         return result
@@ -221,7 +242,8 @@ def _conclude(
     weights["listed_target"] = xr.DataArray(listed, dims=("listed_model", "target"))
     weights["listed_family"] = "listed_model", table.families_of(listed.index.tolist())
     result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
-    result.attrs.pop("independence", None)
+    for stale in ("independence", "weighting_options"):
+        result.attrs.pop(stale, None)
     if options.diagnostics is not None:
         result.attrs["diagnostics"] = " ".join(result["diagnostic"].values)
     result.attrs["distance_notes"] = result.attrs["notes"]
@@ -229,19 +251,35 @@ def _conclude(
     return result.assign_attrs(weights.attrs | {"notes": notes})
 
 
+def _unoriented_note(result: xr.Dataset) -> str:
+    unknown = result["node"].values[result["reference_ace"][0].isnull()]
+    if not len(unknown):
+        return ""
+    # A link that has a direction is unknown too if it enters an end of one that has none.
+    now, labels = result["path_coefficient"].isel(lag=0).isnull().values, result["node"].values
+    pairs = [f"{labels[a]}–{labels[b]}" for a, b in np.argwhere(np.triu(now & now.T))]
+    outcome = (
+        "leaves them out" if result["d_ace"].notnull().any() else "is NaN, and gives no weights"
+    )
+    return (
+        f"The lag-0 links {some(pairs, 12)} are unoriented, so the ACE of the nodes "
+        f"{some(unknown, 12)} is unknown. D_ACE {outcome}."
+    )
+
+
 def _options_of(earlier: xr.Dataset, weighting: Weighting | None) -> Options:
-    stored = earlier.attrs.get("weighting", "netcs")
-    diagnostics: Any = None
-    if weighting is None and stored not in RULES:
-        raise InputError(f"The result was weighed by the {stored}; pass that as weighting")
-    if "diagnostics" in earlier.attrs:
-        shares: Any = earlier["share"][0].to_series()
-        kept = {stored, name_key(weighting or stored)} <= {"netcs", "climwip"}
-        diagnostics = shares.to_dict() if kept else list(shares.index)
-    settings = {
-        name: earlier.attrs[name] for name in ("resamples", "seed") if name in earlier.attrs
-    }
-    return Options(weighting or stored, diagnostics, **settings)
+    stored = earlier.attrs.get("weighting", Options().name)
+    if weighting is None and (stored not in CONSTRAINTS or "weighting_options" in earlier.attrs):
+        raise InputError(f"The result was weighed by your own {stored}; pass that as weighting")
+    settings = {name: earlier.attrs[name] for name in ("resamples", "seed")}
+    options = Options(weighting or stored, **settings)
+    if "diagnostics" not in earlier.attrs:
+        return options
+    shares: Any = earlier["share"][0].to_series()
+    kept = all(
+        takes(x, "shares") for x in (options.method, CONSTRAINTS.get(stored, options.method))
+    )
+    return replace(options, diagnostics=shares.to_dict() if kept else list(shares.index))
 
 
 def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | None:
@@ -249,9 +287,7 @@ def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | 
     if "listed_target" not in earlier:
         return new
     listed = pd.DataFrame(earlier["listed_target"].to_pandas())
-    families = (
-        earlier["listed_family"].to_series().rename(name_key) if "listed_family" in earlier else {}
-    )
+    families = earlier["listed_family"].to_series().rename(name_key)
     table = Targets(earlier.attrs["targets"], listed, dict(families))
     table = table if new is None else table.updated(new)
     for name in {v.attrs.get("target") for v in earlier.values()} - {None, *table.fields}:

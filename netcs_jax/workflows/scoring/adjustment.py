@@ -4,24 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from netcs_jax import core, synthetic
 from netcs_jax.errors import InputError
 from netcs_jax.synthetic import Complications
-from netcs_jax.workflows.adjustment.workflow import METHODS, adjust
+from netcs_jax.workflows.adjustment.workflow import adjust
 from netcs_jax.workflows.edge import workflow
-from netcs_jax.workflows.methods import Methods
-from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, as_text, recorded, sweep
+from netcs_jax.workflows.methods import ADJUSTMENTS, Methods, is_one
+from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, recorded, sweep
 
 SCORES = ("sign", "correlation", "r2", "slope")
-_LABELS = ("sign, %", "r", "R²", "slope")
 
 
 @workflow
 def score_adjustment(
-    method: Methods = tuple(METHODS),
+    method: Methods = tuple(ADJUSTMENTS),
     *,
     seeds: Seeds = (0,),
     difficulty: Difficulty | None = None,
@@ -37,7 +35,7 @@ def score_adjustment(
         method: as for `adjust`, so your own function too. By default all five.
         seeds: each draws two new runs.
         difficulty: one argument of the world and its values, such as {"lag": [False, True]}.
-        show: print the paper's table, with the mean and standard deviation over seeds.
+        show: print the means and standard deviations over the seeds.
         options: further arguments of `adjust`.
         world: those of `synthetic.nudged_pair`, such as `years`, and single `Complications`.
 
@@ -46,7 +44,7 @@ def score_adjustment(
     GMST. In "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the
     truth is the twin's whole trend.
     """
-    methods = [method] if isinstance(method, str) or callable(method) else method
+    methods: Any = [method] if is_one(method) else method
 
     def score(seed: int, **world: Any) -> xr.Dataset:
         complications = world.get("complications", Complications())
@@ -62,9 +60,9 @@ def score_adjustment(
         return against_twin(result, pair)
 
     table = sweep(score, seeds, difficulty, world, progress, synthetic.nudged_pair, Complications)
-    if show:
-        print(as_text(table.transpose("method_name", ...)) if difficulty else _text(table))
-    return recorded(table, "nudged_pair", world, season=season, options=options and str(options))
+    return recorded(
+        table, "nudged_pair", world, show, season=season, options=options and str(options)
+    )
 
 
 def true_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
@@ -101,19 +99,3 @@ def against_twin(result: xr.Dataset, pair: synthetic.NudgedPair) -> xr.Dataset:
         "score": list(SCORES),
     }
     return xr.DataArray(rows, coords).to_dataset("score")
-
-
-def _text(table: xr.Dataset) -> str:
-    def cell(values: np.ndarray, name: str) -> str:
-        values, digits = (100 * values, 0) if name == "sign" else (values, 2)
-        spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
-        return f"{values.mean():.{digits}f}{spread}"
-
-    titles = "Dynamic trend against the twin's, less its GMST drift", "The paper's protocol"
-    blocks = []
-    for index, title in enumerate(titles):
-        rows = [[cell(each, name) for each in table[name].values[index]] for name in SCORES]
-        frame = pd.DataFrame(rows, pd.Index(_LABELS), pd.Index(table["method_name"].values))
-        blocks.append(f"{title}\n{frame.to_string(col_space=12)}")
-    note = f"Synthetic runs (seeds: {table.sizes['seed']}); not comparable with the paper's CESM2."
-    return "\n\n".join([*blocks, note])

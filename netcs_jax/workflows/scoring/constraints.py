@@ -11,17 +11,17 @@ from netcs_jax.data.results import provenance
 from netcs_jax.data.tables.reading import TableSource
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.constraints.options import Options, Shares
-from netcs_jax.workflows.constraints.rules import RULES
+from netcs_jax.workflows.constraints.sources import DistanceSource, read_sources
 from netcs_jax.workflows.constraints.targets import read_targets
-from netcs_jax.workflows.constraints.workflow import DistanceSource, read_sources, weigh_members
+from netcs_jax.workflows.constraints.workflow import weigh_members
 from netcs_jax.workflows.edge import workflow
-from netcs_jax.workflows.methods import Methods, named
-from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, as_text, recorded, sweep
+from netcs_jax.workflows.methods import CONSTRAINTS, Methods, named
+from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, recorded, shown, sweep
 
 
 @workflow
 def score_weighting(
-    method: Methods = tuple(RULES),
+    method: Methods = ("netcs", "climwip", "learned"),
     distances: DistanceSource | None = None,
     targets: TableSource | None = None,
     *,
@@ -52,8 +52,7 @@ def score_weighting(
             "Give both distances and targets, or else the arguments of a synthetic world"
         )
     options = {
-        name: Options(x, diagnostics, resamples=0)
-        for name, x in named(method, {x: x for x in RULES}).items()
+        name: Options(x, diagnostics, resamples=0) for name, x in named(method, CONSTRAINTS).items()
     }
 
     def scored(distances: DistanceSource, targets: TableSource) -> xr.Dataset:
@@ -80,18 +79,8 @@ def score_weighting(
         return scored(ensemble.distances, ensemble.targets)
 
     if distances is not None and targets is not None:
-        scores = scored(distances, targets)
-    else:
-        scores = sweep(drawn, seeds, difficulty, world, progress, synthetic.distance_ensemble)
-    if show:
-        claimed = (scores["skill_low"] > 0).where(scores["skill"].notnull())
-        print(
-            f"{as_text(scores.assign(claimed=claimed))}\n{scores.attrs.get('notes', '')}".rstrip()
-        )
-    if distances is None:
-        return recorded(
-            scores, "distance_ensemble", world, diagnostics=diagnostics and str(diagnostics)
-        )
-    return scores.assign_attrs(
-        provenance("scores", distances=describe(distances), targets=describe(targets))
-    )
+        origins = provenance("scores", distances=describe(distances), targets=describe(targets))
+        return shown(scored(distances, targets).assign_attrs(origins), show)
+    scores = sweep(drawn, seeds, difficulty, world, progress, synthetic.distance_ensemble)
+    chosen = diagnostics and str(diagnostics)
+    return recorded(scores, "distance_ensemble", world, show, diagnostics=chosen)

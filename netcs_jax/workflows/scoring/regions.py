@@ -12,14 +12,7 @@ from netcs_jax.workflows.edge import workflow
 from netcs_jax.workflows.fields import anomalies
 from netcs_jax.workflows.methods import Methods, named
 from netcs_jax.workflows.netcs.regions import NO_REGION, find_regions
-from netcs_jax.workflows.scoring.sweep import (
-    Difficulty,
-    Seeds,
-    along_methods,
-    as_text,
-    recorded,
-    sweep,
-)
+from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, along_methods, recorded, sweep
 
 
 def _delta_maps(field: xr.DataArray) -> xr.DataArray:
@@ -53,7 +46,7 @@ def score_regions(
     Returns `overlap`, the mean over planted regions of their best intersection over union, `nmi`,
     which is 1 − `core.d_nmi`, and `n_regions`, by (method_name, [difficulty,] seed).
     """
-    finders = named(method, {"delta_maps": _delta_maps})
+    finders = named(method, {"delta_maps": lambda: _delta_maps})
 
     def score(seed: int, **world: Any) -> xr.Dataset:
         planted = synthetic.planted_field(seed=seed, **world)
@@ -74,9 +67,7 @@ def score_regions(
         return along_methods(scores)
 
     scores = sweep(score, seeds, difficulty, world, progress, synthetic.planted_field)
-    if show:
-        print(as_text(scores))
-    return recorded(scores, "planted_field", world)
+    return recorded(scores, "planted_field", world, show)
 
 
 def _as_mask(regions: Any, field: xr.DataArray, name: str) -> np.ndarray:

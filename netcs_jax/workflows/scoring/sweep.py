@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from netcs_jax.data.results import provenance
 from netcs_jax.errors import InputError, some
 from netcs_jax.workflows.edge import Whole
+from netcs_jax.workflows.scoring.table import score_table
 
 Seeds = Sequence[Whole] | np.ndarray
 Difficulty = Mapping[str, Sequence[Any] | np.ndarray]
@@ -56,26 +57,21 @@ def sweep(
     return table.assign_attrs(difficulty=name)
 
 
-def recorded(scores: xr.Dataset, maker: str, world: dict[str, Any], **settings: Any) -> xr.Dataset:
+def recorded(
+    scores: xr.Dataset, maker: str, world: dict[str, Any], show: bool, **settings: Any
+) -> xr.Dataset:
     """As a result that says what world it is of."""
     call = f"{maker}({', '.join(f'{name}={value!r}' for name, value in world.items())})"
     synthetic = f"The data is synthetic: {call}. It says nothing about the Earth."
     given = {name: value for name, value in settings.items() if value}
-    return scores.assign_attrs(provenance("scores", synthetic=synthetic, **given))
+    return shown(scores.assign_attrs(provenance("scores", synthetic=synthetic, **given)), show)
+
+
+def shown(scores: xr.Dataset, show: bool) -> xr.Dataset:
+    if show:
+        print(f"{score_table(scores)}\n{scores.attrs.get('notes', '')}".rstrip())
+    return scores
 
 
 def along_methods(scores: dict[str, dict[str, Any]]) -> xr.Dataset:
     return pd.DataFrame(scores, dtype=float).T.rename_axis("method_name").to_xarray()
-
-
-def as_text(scores: xr.Dataset) -> str:
-    """The mean and standard deviation over seeds, with a row a method. NaN is counted out."""
-
-    def cell(values: pd.Series) -> str:
-        known = int(values.count())
-        text = f"{values.mean():.2f}" + f" ± {values.std():.2f}" * (known > 1) if known else "–"
-        return text + f" ({known} of {len(values)})" * (0 < known < len(values))
-
-    dims = [str(dim) for dim in next(iter(scores.values())).dims if dim != "seed"]
-    rows = scores.to_dataframe([*dims[::-1], *{"seed"} & scores.sizes.keys()])
-    return rows.groupby(dims[::-1], sort=False).agg(cell).to_string()

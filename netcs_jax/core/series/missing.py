@@ -1,4 +1,4 @@
-"""Missing circulation, and gaps that differ between targets."""
+"""Statistics of series with gaps: missing steps, missing cells, and gaps of their own."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +33,18 @@ def inverse_spread(anomaly: Array, steps: Array) -> Array:
     """One over each column's standard deviation across `steps`; zero for a constant."""
     variance = jnp.sum(anomaly**2, axis=0) / jnp.maximum(steps.sum(dtype=anomaly.dtype), 1)
     return inverse_root(variance, variance > 0)
+
+
+def unit_series(values: Array, steps: Array) -> tuple[Array, Array]:
+    """One series with zero mean and unit length over its `steps`, and its length before scaling.
+
+    The other steps take the mean, which changes no correlation. A series that is incomplete or
+    constant becomes zero, and its length is 0.
+    """
+    anomaly = centred(values, steps & jnp.isfinite(values))
+    squares = jnp.sum(anomaly**2)
+    scale = inverse_root(squares, jnp.all(jnp.isfinite(values) | ~steps) & (squares > 0))
+    return anomaly * scale, squares * scale
 
 
 def shared_steps(present: Array) -> tuple[Array, Array]:

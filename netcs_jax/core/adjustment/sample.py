@@ -1,0 +1,106 @@
+"""A season's anomalies as plain arrays, which is all that a method of adjustment sees."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from netcs_jax.core.series.seasonal import anomalies
+
+BY_TIME = (
+    "temperature",
+    "circulation",
+    "gmst",
+    "smooth_gmst",
+    "monthly_gmst",
+    "year",
+    "date",
+    "phase",
+)
+_LEAVES = *BY_TIME[:5], "past_circulation", "weather"
+
+
+class Past(NamedTuple):
+    """Where and when a sample's `past_circulation` is."""
+
+    grid: Any
+    step: np.ndarray
+    at: np.ndarray
+    """The steps that are the sample's own."""
+
+
+class Weather(NamedTuple):
+    """Enough of a run's circulation to know the same days again in another data set."""
+
+    date: Any
+    probes: Any
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """Anomalies from each calendar day's or month's mean, with their trends. NaN is missing.
+
+    It is a pytree of its fields and GMST. Dates and places are static.
+    """
+
+    temperature: Any
+    """[time, target]"""
+    circulation: Any
+    """[time, lat, lon] in Pa, m or m²/s, with the warming of heights removed."""
+    gmst: Any
+    """[time]: that of the season's year, less its mean."""
+    year: np.ndarray
+    """[time]: a label for each season. Two samples share one only if they share its weather."""
+    grid: Any
+    """The circulation's, with its axes `lat` and `lon`."""
+    target_lat: np.ndarray
+    target_lon: np.ndarray
+    date: np.ndarray
+    """[time]: 32 × (12 × year + month − 1), plus the day if the data is daily."""
+    phase: np.ndarray
+    """[time]: the calendar day or month, from 0."""
+    n_phases: int
+    smooth_gmst: Any
+    monthly_gmst: Any
+    past_circulation: Any = None
+    """[step, cell]: of each season and the months before it, for a method that `needs_past`."""
+    past: Past | None = None
+    weather: tuple[Weather, ...] = ()
+
+    @property
+    def flat_circulation(self) -> Any:
+        """[time, cell]"""
+        return self.circulation.reshape(len(self.year), -1)
+
+    @property
+    def weighted_circulation(self) -> Any:
+        """[time, cell], times √cos(latitude)."""
+        return self.flat_circulation * np.sqrt(self.grid.area)[None, :]
+
+    def hiding(self, hidden: np.ndarray) -> "Sample":
+        """With no temperature at these steps, nor a trace of it in the others' calendar means."""
+        shown = jnp.where(hidden[:, None], jnp.nan, self.temperature)
+        rest = anomalies(shown, detrend=False, cycle=self.n_phases, phase=self.phase)
+        return replace(self, temperature=rest)
+
+    def tree_flatten(self) -> tuple[list, "_Fixed"]:
+        fixed = _Fixed((name, x) for name, x in vars(self).items() if name not in _LEAVES)
+        return [getattr(self, name) for name in _LEAVES], fixed
+
+    @classmethod
+    def tree_unflatten(cls, fixed: "_Fixed", leaves: Any) -> "Sample":
+        return cls(**fixed, **dict(zip(_LEAVES, leaves, strict=True)))
+
+
+class _Fixed(dict):
+    """Dates and places as static data, which `jit` compares by value."""
+
+    def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return hash(self["year"].shape)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(eqx.tree_equal(dict(self), dict(other)))

@@ -1,0 +1,136 @@
+"""A constraint's forecasts for many observations, and its nested perfect-model test."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, Real
+
+from netcs_jax.core.arrays import ArrayLike
+from netcs_jax.core.checks import checked
+from netcs_jax.core.constraints.constraint import Constraint, Evidence, Forecast, Observation, shown
+from netcs_jax.core.constraints.trials import Skill, perfect_model_skill
+from netcs_jax.core.loops import in_chunks
+
+_AT_ONCE = 256
+
+
+class PerfectModelTest(eqx.Module):
+    weighted: Skill
+    equal: Skill
+    """Of equal weights, whose coverage is the one to compare with."""
+    forecasts: Forecast
+    """One a member, made without its group."""
+
+
+@checked
+def perfect_model_test(
+    method: Constraint,
+    evidence: Evidence,
+    targets: Real[ArrayLike, " model"],
+    *,
+    group: Int[ArrayLike, " model"] | None = None,
+    values: Real[ArrayLike, "model *point"] | None = None,
+    area: Real[ArrayLike, " place"] | None = None,
+) -> PerfectModelTest:
+    """Let each member stand in for the observations, with the method fitted anew without its group.
+
+    The fit never sees the group's targets. The loop has no reverse-mode derivative.
+
+    Args:
+        group, area: see `perfect_model_skill`.
+        values: a series or map to score in the place of `targets`, which the method is tuned on.
+    """
+    group, model = np.arange(len(targets)) if group is None else group, evidence.model
+    truths = evidence.between_members("The perfect-model test").transpose(2, 0, 1)
+    found = _forecasts(method, evidence, targets, group, truths, model)
+    values = targets if values is None else values
+    score = partial(perfect_model_skill, target=values, model=model, group=group, area=area)
+    return PerfectModelTest(score(found.weights), score(np.ones(found.weights.shape)), found)
+
+
+@checked
+def forecasts(
+    method: Constraint,
+    evidence: Evidence,
+    targets: Real[ArrayLike, " model"],
+    distances: Real[ArrayLike, "observation diagnostic member"],
+) -> Forecast:
+    """The forecast for each observation by one fit, with weights that sum to 1 or are NaN."""
+    nobody = np.full(len(distances), -1)
+    return _forecasts(method, evidence, targets, np.arange(len(targets)), distances, nobody)
+
+
+def _forecasts(
+    method: Constraint, evidence: Evidence, targets: Any, group: Any, distances: Any, truth: Any
+) -> Forecast:
+    """Each observation is of the model `truth`, whose group leaves; −1 is the real world."""
+    evidence = method.prepare(evidence, targets)
+    if method.traceable:
+        of_chunk = partial(_compiled_forecasts, method, evidence, targets, group)
+        return in_chunks(of_chunk, _AT_ONCE, distances, truth, np.ones(len(truth), bool))
+    fitted = cache(partial(_fitted, method, evidence, targets, group))
+    left_out = np.append(group, -1)[truth].tolist()
+    found = [fitted(label)(each) for label, each in zip(left_out, distances, strict=True)]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *found)
+
+
+def _fitted(
+    method: Constraint, evidence: Evidence, targets: Any, group: Any, left_out: Any
+) -> Callable[[Any], Forecast]:
+    taking_part = jnp.isfinite(targets) & (group != left_out)
+    forecast = method.fit(evidence, shown(targets, taking_part), taking_part)
+
+    def of_observation(distances: Any) -> Forecast:
+        found = forecast(Observation(distances))
+        if not isinstance(found, Forecast) or jnp.shape(found.weights) != taking_part.shape:
+            raise TypeError("A fitted constraint must return a Forecast with one weight a model")
+        return Forecast(found.values, _normalised(found.weights, taking_part), found.details)
+
+    return of_observation
+
+
+@jax.jit
+def _normalised(weights: Array, taking_part: Array) -> Array:
+    weights = jnp.where(taking_part, weights.astype(float), 0)
+    total = weights.sum()
+    # Dividing again would flush the least weights to zero, and so drop their models.
+    scaled = jnp.where(weights > 0, jnp.maximum(weights / total, jnp.finfo(total.dtype).tiny), 0)
+    return jnp.where(jnp.all(weights >= 0) & (total > 0) & (total < jnp.inf), scaled, jnp.nan)
+
+
+@eqx.filter_jit
+def _compiled_forecasts(
+    method: Constraint,
+    evidence: Evidence,
+    targets: Array,
+    group: Array,
+    distances: Array,
+    truth: Array,
+    wanted: Array,
+) -> Forecast:
+    """One fit for each group that leaves, and no work for padding."""
+    fitted = partial(_fitted, method, evidence, targets, group)
+    left_out = jnp.where(wanted, jnp.append(group, -1)[truth], len(targets))
+    order = jnp.argsort(left_out)
+
+    def of_group(state: tuple[Array, Forecast]) -> tuple[Array, Forecast]:
+        start, found = state
+        label = left_out[order[start]]
+        forecast, stop = fitted(label), start + jnp.sum(left_out == label)
+
+        def add(at: Array, found: Forecast) -> Forecast:
+            one = forecast(distances[order[at]])
+            return jax.tree.map(lambda rows, row: rows.at[order[at]].set(row), found, one)
+
+        return stop, jax.lax.fori_loop(start, stop, add, found)
+
+    with jax.default_matmul_precision("highest"):
+        like = jax.eval_shape(lambda: fitted(left_out[0])(distances[0]))
+        blank = jax.tree.map(lambda x: jnp.zeros((len(truth), *x.shape), x.dtype), like)
+        start = jnp.zeros((), int), blank
+        return jax.lax.while_loop(lambda state: state[0] < wanted.sum(), of_group, start)[1]
