@@ -1,14 +1,17 @@
 """The commands, their files and the report."""
 
+import inspect
 import re
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.cli.commands import main
+from netcs_jax.cli.signatures import parameters
 
 STORED = Path(__file__).with_name("stored")
 
@@ -42,7 +45,7 @@ def test_constrain_then_add_a_model_then_weigh(files, constrained, tmp_path, cap
         xr.testing.assert_allclose(ncs.open_result(folder).estimate, constrained.estimate)
     stored = ncs.open_result(second)
     assert stored.member_source.values.tolist() == list(map(str, files.members))
-    assert (stored.format_version, stored.seed, stored.targets) == (1, 0, str(files.targets))
+    assert (stored.format_version, stored.seed, stored.targets) == (2, 0, str(files.targets))
 
 
 def test_regions_keep_an_existing_result_and_serve_constrain(files, constrained, tmp_path, capsys):
@@ -104,6 +107,7 @@ def test_every_kind_of_stored_result_is_drawn_again(stored, tmp_path, capsys):
     assert ncs.report.summary(ncs.open_result(stored)) in capsys.readouterr().out
     assert "netcs_jax_version" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(openpyxl.load_workbook(tmp_path / "tables.xlsx").sheetnames) > 1
+    (tmp_path / "report.html").write_text("my notes")
     assert netcs("report", stored, "--out", tmp_path) == 1
 
 
@@ -114,6 +118,37 @@ def test_a_result_stored_in_format_1_still_opens_and_scores():
     extended = ncs.score(world.member("Pseudo-05"), stored)
     xr.testing.assert_equal(extended.wwd[:4], stored.wwd)
     assert extended.weight.sel(model="Pseudo-05").all()
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("*.nc")), ids=lambda path: path.stem)
+def test_an_upgrade_changes_nothing_that_was_stored(stored, constrained, tmp_path):
+    before, after = xr.load_dataset(stored), ncs.open_result(stored)
+    assert after.format_version == constrained.format_version
+    for name in before.variables:
+        xr.testing.assert_identical(after[name].variable, before[name].variable)
+    for name in before.attrs.keys() - {"format_version"}:
+        assert np.array_equal(after.attrs[name], before.attrs[name])
+    if before.workflow == "constrain":
+        assert {x for x in constrained if "varied" not in x} <= set(after)
+        assert ncs.weigh(stored, after.target_value.T.to_pandas()).weight.notnull().all()
+        assert ncs.to_core(stored).ok
+    ncs.save_result(after, tmp_path / "result.nc")
+    xr.testing.assert_identical(ncs.open_result(tmp_path), after)
+    assert ncs.report.summary(before) == ncs.report.summary(after)
+
+
+@pytest.mark.parametrize("command", ["inspect", "constrain", "evaluate", "adjust", "weigh"])
+def test_a_command_has_every_option_of_its_workflow_with_help(command, capsys):
+    with pytest.raises(SystemExit):
+        netcs(command, "--help")
+    text = " ".join(capsys.readouterr().out.split())
+    for name, parameter in inspect.signature(getattr(ncs, command)).parameters.items():
+        if name not in ("progress", "cache"):
+            assert name.replace("_", "-") in text
+            assert parameter.default in (None, False, (), parameter.empty) or (
+                re.sub("[(),]", "", f"default: {parameter.default}") in text
+            )
+    assert all(each.help or each.name == "progress" for each in parameters(command))
 
 
 def test_other_files_and_newer_formats_are_refused(files, constrained):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import netcs_jax as ncs
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.regridding import values_on
+from netcs_jax.data.units import factor
 from netcs_jax.workflows.netcs.reduction import reduce_to_signals
 from tests import forms
 
@@ -251,3 +252,23 @@ def test_a_flag_outside_the_valid_range_is_missing_and_data_past_a_stale_one_is_
     shifted = (field - 20).assign_attrs(flagged.attrs)
     assert shifted.min() < -4
     assert_array_equal(ncs.open_field(shifted), shifted)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "expected"),
+    [
+        ("m**2 s**-2", "J/kg", 1),
+        ("km²/s", "m2 s-1", 1e6),
+        ("ms-1", "meters/second", 1),
+        ("kg/m^2/s", "kg m-2 day-1", 86400),
+        ("m month-1", "mm/month", 1000),
+        ("Millibars", "Pa", 100),
+        ("gpdam", "m", 10),
+        ("mm/month", "mm/day", None),
+        ("m2 s-1", "m2 s-2", None),
+        ("furlongs", "m", None),
+        ("", "m", None),
+    ],
+)
+def test_units_in_their_usual_spellings(given, wanted, expected):
+    assert factor(given, wanted) == (expected and pytest.approx(expected))

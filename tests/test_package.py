@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import netcs_jax as ncs
-from verification.faults import FAULTS
+from verification.faults import FAULTS, places_of
 
 ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
@@ -104,7 +104,7 @@ def test_the_examples_in_the_manual_run(tmp_path):
 
 def test_every_planted_fault_still_has_its_place():
     for name, fault in FAULTS.items():
-        assert (ROOT / "netcs_jax" / fault.file).read_text("utf-8").count(fault.right) == 1, name
+        assert len(places_of(fault)) == 1, name
 
 
 def test_the_manual_names_the_whole_api_and_its_links_lead_somewhere():

@@ -164,6 +164,15 @@ def test_field_diagnostics_follow_their_definitions_and_mix_with_others(world, c
     assert "between members for bias" in mixed.notes
 
 
+def test_the_mean_trend_is_the_same_in_both_workflows_with_a_missing_month(world):
+    members = [world.member("Pseudo-01").drop_isel(time=[3, 200]), world.member("Pseudo-02")]
+    inputs, options = (members, world.reference()), {"period": world.years}
+    fields = ncs.field_distances(*inputs, {"mean_trend": "mean_trend"}, **options)
+    assert_allclose(
+        fields.mean_trend, ncs.constrain(*inputs, resamples=0, **options).mean_trend, 1e-6
+    )
+
+
 def test_trends_before_and_after_adjustment_are_diagnostics():
     stored = ncs.open_result(Path(__file__).with_name("stored") / "adjust_format_1.nc")
     ridge = stored.sel(method_name="ridge")

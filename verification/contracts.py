@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from netcs_jax import core, synthetic
 from verification import test_adjustment_core, test_regions
@@ -99,18 +100,58 @@ def key():
 
 
 def trained(x, y):
-    """With the scales of the data, as the workflow sets them."""
-    scales = x.std(axis=0)[None], y.std(axis=0)[None]
+    """With the scales of the data, as the workflow sets them. The first map is missing."""
+    scales = x.std(axis=0)[None], y[1:].std(axis=0)[None]
     network = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), UNTRAINED)
     network = eqx.tree_at(lambda net: net.fixed[1:], network, scales)
-    return core.train_unet(
-        key(), network, x, y, np.arange(40) >= 32, max_epochs=2, batch=8
-    ).network(x)
+    shown, validation = jnp.asarray(x).at[0].set(jnp.nan), np.arange(40) >= 32
+    return core.train_unet(key(), network, shown, y, validation, max_epochs=2, batch=8).network(x)
 
 
 def maps_and_temperatures(random):
     x = random.normal(size=(40, 4, 4))
     return x, x.reshape(40, -1) + random.normal(size=(40, 16)) / 10
+
+
+def linked_fields(random):
+    """Two fields whose four regions follow one process, with noise and a missing month."""
+    process = synthetic.stable_var(4, 2, links_per_series=2, coupling=(0.4, 0.5))
+    fields = [process.simulate(120, random.integers(2**31)).repeat(3, axis=1) for _ in "ab"]
+    fields = np.array(fields) + 0.3 * random.normal(size=(2, 120, 12))
+    fields[1, 5] = np.nan
+    return tuple(fields)
+
+
+def network(x):
+    def known(series):
+        return core.CausalGraph.of(LINKS, LINKS * 1.0)
+
+    return core.reference_network(x, np.ones(12), mask=THIRDS, discovery=known)
+
+
+def evidence(pairwise):
+    return core.Evidence(MODEL, pairwise)
+
+
+def forecast(method):
+    return lambda d, y: core.forecasts(method, evidence(d), y, d[None, :, :, 0] + d.mean()).weights
+
+
+def medians(d, y):
+    method, by_reference = core.NetCS(sigma=0.7), [d[0, :, :2], d[1, :, :2]]
+    found = method.fit(evidence(d), y)(core.Observation(d[:, :, :2].mean(axis=2)))
+    return core.resampled_medians(method, evidence(d), found, by_reference, DRAWS)
+
+
+def with_gaps(random):
+    means, area = random.normal(size=(10, 4)), random.uniform(0.3, 2, 4)
+    means[:4, 0] = means[7:, 1] = np.nan
+    return means, area
+
+
+def trends(means, area):
+    found = core.seasonal_trends(means, np.arange(10), area)
+    return found.trend.slope, found.area_mean, found.area_trend.error
 
 
 def relation(x, y, at):
@@ -141,6 +182,11 @@ LINKS = synthetic.stable_var(4, 2).links
 UNTRAINED = jax.device_get(core.UNet(key(), (4, 4), width=2, depth=1, dtype=jnp.float32))
 HARMONICS = core.harmonics(np.linspace(-80, 80, 9), 16)
 CYCLE, PHASE = np.sin(np.arange(200) * np.pi / 6)[:, None], np.arange(200) % 20
+
+THIRDS, DRAWS = (
+    np.eye(4, dtype=bool).repeat(3, axis=1),
+    core.draw_resamples(0, 3, MODEL, ALL, [2, 2]),
+)
 
 CONTRACTS = {
     "anomalies": Contract(
@@ -352,7 +398,47 @@ CONTRACTS = {
         # Each fit has a ridge of 4,000 roundings, which is 5e-4 in float32.
         single=5e-3,
     ),
-    "train_unet": Contract(maps_and_temperatures, trained, "x y -> y", gradient=None),
+    "train_unet": Contract(
+        maps_and_temperatures,
+        trained,
+        "x y -> y",
+        lambda a, b, x, y: (x, y + 9 * b * (np.arange(40) == 0)[:, None]),
+        None,
+    ),
+    "split": Contract(flows, lambda x, y, g: core.split(y, x / 3, g), "y y g+ -> y y y y y/g"),
+    "seasonal_trends": Contract(
+        with_gaps, trends, "y+ a -> y", lambda a, b, y, area: (y + b * np.arange(4), area), "finite"
+    ),
+    "trend_weights": Contract(
+        normal(60, 60),
+        lambda x, gaps: core.trend_weights(np.arange(60), gaps > -1.5) @ x,
+        "x+ g -> x",
+        lambda a, b, x, gaps: (x + b * CYCLE[:60, 0], gaps),
+    ),
+    "reference_network": Contract(
+        linked_fields,
+        lambda x, _: attrgetter("strength", "causal.ace")(network(x)),
+        "x+ y -> x*x 1",
+    ),
+    "member_distances": Contract(
+        linked_fields,
+        lambda x, y: attrgetter("wwd", "d_ace")(core.member_distances(network(x), y)),
+        "x+ x+ -> x 1",
+        lambda a, b, x, y: (x, y + b * CYCLE[:120]),
+    ),
+    "forecasts": Contract(
+        ensemble,
+        lambda d, y: [forecast(x)(d, y) for x in (core.NetCS(), core.ClimWIP(), core.Learned())],
+        "d y+ -> 1",
+        gradient=None,
+    ),
+    "perfect_model_test": Contract(
+        ensemble,
+        lambda d, y: core.perfect_model_test(core.NetCS(sigma=0.7), evidence(d), y).weighted,
+        "d y+ -> 1",
+        gradient=None,
+    ),
+    "resampled_medians": Contract(ensemble, medians, "d y+ -> y+", gradient=None),
     "streamfunction": Contract(
         normal((2, 9, 16), (2, 9, 16)),
         lambda u, v: core.streamfunction(u, v, HARMONICS) / 1e6,
@@ -367,4 +453,13 @@ CONTRACTS = {
     "r_squared": Contract(normal((12, 3), (12, 3)), core.r_squared, "y+ y+ -> 1"),
     "trend_skill": Contract(normal(12, 12), core.trend_skill, "y y -> 1"),
 }
-ON_THE_HOST = "windows", "year_folds", "harmonics", "over_members"
+QUICK = (
+    *("anomalies", "project", "region_signals", "wwd", "d_ace", "taylor_skill", "netcs_weights"),
+    *("weighted_quantile", "ridge", "analogues", "split", "seasonal_trends", "trend_skill"),
+)
+ON_THE_HOST = "windows", "year_folds", "harmonics", "over_members", "draw_resamples"
+
+
+def cases():
+    """The contracts' names, with those that take long to compile left out of `make test`."""
+    return [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in CONTRACTS]

@@ -18,165 +18,155 @@ ROOT = Path(__file__).parent.parent
 
 
 class Fault(NamedTuple):
-    file: str
     right: str
+    """Code that stands once in the package, in whatever file."""
     wrong: str
     checks: str
     """The file of checks that must notice."""
+    among: str = ""
+    """Narrows those, as pytest's -k does."""
 
 
 FAULTS = {
     "lag off by one": Fault(
-        "core/series/lagged.py",
         "padded, window - lag, steps)",
         "padded, window - jnp.where(lag > 1, lag - 1, lag), steps)",
         "against_tigramite",
     ),
     "source and target swapped": Fault(
-        "core/causal/pcmci.py",
         "untested).transpose(1, 2, 0)",
         "untested).transpose(2, 1, 0)",
         "against_tigramite",
     ),
     "degrees of freedom of MCI": Fault(
-        "core/causal/pcmci.py",
-        "df = samples - 2 -",
-        "df = samples - 1 -",
+        "df = samples - 2 - conditions",
+        "df = samples - 1 - conditions",
         "against_tigramite",
     ),
     "degrees of freedom of the parent search": Fault(
-        "core/causal/selection.py",
         "df = samples - 2 - jnp.arange",
         "df = samples - 2 - 0 * jnp.arange",
         "against_tigramite",
     ),
-    "AIC with half its penalty": Fault(
-        "core/causal/selection.py", "+ 2 * count.astype", "+ count.astype", "against_tigramite"
-    ),
+    "AIC with half its penalty": Fault("+ 2 * count.astype", "+ count.astype", "against_tigramite"),
     "lags across the join of runs": Fault(
-        "core/series/lagged.py",
         "labels == labels[:1]",
         "labels[:2] == labels[:1]",
         "against_tigramite",
     ),
     "FDR without its step-up": Fault(
-        "core/causal/multiple_tests.py",
         "jax.lax.cummin(scaled, reverse=True)",
         "scaled",
         "against_tigramite",
     ),
     "ACE and ACS swapped": Fault(
-        "core/causal/effects.py",
         "peak.sum(axis=1) / others",
         "peak.sum(axis=0) / others",
         "against_tigramite",
     ),
     "a stale shortlist of frontier cells": Fault(
-        "core/regions/frontier.py", "earlier.ceiling + moved", "earlier.ceiling - 1", "regions"
+        "earlier.ceiling + moved", "earlier.ceiling - 1", "regions"
     ),
     "area weight dropped from signals": Fault(
-        "core/regions/signals.py",
         "jnp.asarray(area, float)[None, :], 0), cov",
         "1.0, 0), cov",
         "regions",
     ),
     "area weight dropped from Taylor skill": Fault(
-        "core/distances/patterns.py",
-        "jnp.where(valid, weight, 0)",
-        "jnp.where(valid, 1.0, 0)",
+        "area = jnp.where(valid, area, 0)",
+        "area = jnp.where(valid, 1.0, 0)",
         "evaluation",
     ),
     "area weight dropped from RMS distances": Fault(
-        "data/archive/members.py", "area * np.cos(", "area + 0 * np.cos(", "skill"
+        "area * np.cos(", "area + 0 * np.cos(", "skill"
     ),
     "area weight dropped from modes": Fault(
-        "workflows/evaluation/streaming.py",
         "np.sqrt(np.maximum(grid.area, 0))",
         "np.ones(grid.size)",
         "evaluation",
     ),
     "masked cells counted as zeros": Fault(
-        "core/regions/signals.py",
         "coverage[:, None])",
         "jnp.ones_like(coverage)[:, None])",
         "regions",
     ),
     "one-sided links between regions": Fault(
-        "core/regions/network.py",
         "p = erfc(size / error / 2**0.5)",
         "p = erfc(size / error / 2**0.5) / 2",
         "regions",
     ),
-    "Bartlett's variance halved": Fault(
-        "core/series/bartlett.py", "steps + 1, 2.0,", "steps + 1, 1.0,", "regions"
-    ),
+    "Bartlett's variance halved": Fault("steps + 1, 2.0,", "steps + 1, 1.0,", "regions"),
     "trend left in the anomalies": Fault(
-        "workflows/netcs/reduction.py", "(raw, detrend=True)", "(raw, detrend=False)", "constraint"
+        "(sums, detrend=True)", "(sums, detrend=False)", "constraint"
     ),
     "regions of WWD weighed equally": Fault(
-        "core/distances/transport.py",
-        'weight = shaped("strength", strength, region=None)',
-        'weight = jnp.sign(shaped("strength", strength, region=None))',
+        "strength @ jnp.where(strength == 0, 0, distance), strength.sum()",
+        "jnp.where(strength == 0, 0, distance).sum(), jnp.sign(strength).sum()",
         "distances_and_weights",
     ),
     "distance not squared in weights": Fault(
-        "core/constraints/netcs.py", "/ sigma) ** 2)", "/ sigma) ** 1)", "distances_and_weights"
+        "/ sigma) ** 2)", "/ sigma) ** 1)", "distances_and_weights"
     ),
     "left-out model kept in the calibration": Fault(
-        "core/constraints/netcs.py",
         "included & (models != left_out)",
         "included",
         "distances_and_weights",
     ),
     "quantiles without the midpoint rule": Fault(
-        "core/constraints/quantile.py",
         ".astype(float) + 0.5)",
         ".astype(float) + 1)",
         "distances_and_weights",
     ),
     "a model depends on itself": Fault(
-        "core/constraints/climwip.py",
-        "others = ~jnp.eye(len(included), dtype=bool)",
-        "others = jnp.ones((len(included),) * 2, bool)",
+        "others = ~jnp.eye(len(include), dtype=bool)",
+        "others = jnp.ones((len(include),) * 2, bool)",
         "skill",
     ),
-    "CRPS without its half": Fault(
-        "core/constraints/forecasts.py", "weights @ between / 2", "weights @ between", "skill"
-    ),
+    "CRPS without its half": Fault("weights @ between / 2", "weights @ between", "skill"),
     "F1 blind to signs": Fault(
-        "core/distances/graphs.py",
         "nearby(ours) & (our_sign == their_sign)",
         "nearby(ours)",
         "evaluation",
     ),
     "varimax with the wrong power": Fault(
-        "core/modes.py", "(basis @ rotation) ** 3", "(basis @ rotation) ** 5", "evaluation"
+        "(basis @ rotation) ** 3", "(basis @ rotation) ** 5", "evaluation"
     ),
     "years leak across folds": Fault(
-        "core/adjustment/folds.py",
         "index % n_folds == fold",
         "np.arange(len(index)) % n_folds == fold",
         "adjustment_core",
     ),
     "a fold leaks into its own tuning": Fault(
-        "core/adjustment/folds.py",
         "on_second + jnp.roll(on_first, 1, axis=0)",
         "on_second + on_first",
         "adjustment_core",
     ),
-    "analogues from the own year": Fault(
-        "core/adjustment/analogues.py", "usable &= years", "usable = years", "adjustment_core"
+    "analogues from the own year": Fault("usable &= years", "usable = years", "adjustment_core"),
+    "December in the wrong winter": Fault(" + (months % 12 > self.months[-1])", "", "adjustment"),
+    "streamfunction with the wrong sign": Fault("= -radius / 2", "= radius / 2", "adjustment_core"),
+    "the solver in the data's own units": Fault(
+        "scale = inverse_root(jnp.diagonal(matrix), jnp.diagonal(matrix) > 0)",
+        "scale = jnp.ones_like(matrix[0])",
+        "units",
+        "ridge",
     ),
-    "December in the wrong winter": Fault(
-        "workflows/adjustment/seasons.py", " + (months % 12 > self.months[-1])", "", "adjustment"
+    "the U-Net trained on missing maps": Fault(
+        " & jnp.isfinite(maps).any(axis=(1, 2))[:, None]", "", "contracts", "train_unet"
     ),
-    "streamfunction with the wrong sign": Fault(
-        "core/adjustment/streamfunction.py", "= -radius / 2", "= radius / 2", "adjustment_core"
+    "lag-0 effects dropped from later lags": Fault(
+        "psi if instant is None else psi @ instant", "psi", "against_tigramite", "effects"
     ),
-    "corners of a face swapped": Fault(
-        "data/grids/location.py", "s * t, (1 - s) * t]", "(1 - s) * t, s * t]", "regridding"
+    "the test's fit sees the truth's group": Fault(
+        "jnp.isfinite(targets) & (group != left_out)", "jnp.isfinite(targets)", "skill"
     ),
+    "corners of a face swapped": Fault("s * t, (1 - s) * t]", "(1 - s) * t, s * t]", "regridding"),
 }
+
+
+def places_of(fault, root=ROOT):
+    """The file of each place where the fault could be planted."""
+    files = sorted(root.glob("netcs_jax/**/*.py"))
+    return [path for path in files for _ in range(path.read_text("utf-8").count(fault.right))]
 
 
 def is_caught(name, compiled):
@@ -189,14 +179,14 @@ def is_caught(name, compiled):
             )
         for part in ("conftest.py", "pyproject.toml"):
             shutil.copy(ROOT / part, scratch)
-        code = (path := Path(scratch, "netcs_jax", fault.file)).read_text("utf-8")
-        path.write_text(code.replace(fault.right, fault.wrong), "utf-8")
+        [path] = places_of(fault, Path(scratch))
+        path.write_text(path.read_text("utf-8").replace(fault.right, fault.wrong), "utf-8")
         settings = {
             "NETCS_DATA": str(ROOT / "../shared/data"),
             "JAX_COMPILATION_CACHE_DIR": compiled,
         }
         checks = (
-            "-x",
+            *("-x", "-k", fault.among),
             "-q",
             "--tb=short",
             "--hypothesis-profile=first",

@@ -21,3 +21,8 @@ def var_series(draw, n_series=N_SERIES, steps=STEPS):
     )
     offset, scale = draw(st.sampled_from([(0, 1), (280, 1), (0, 1e-6), (-1e5, 1e4)]))
     return offset + scale * process.simulate(steps, seed)
+
+
+scales = st.integers(-9, 9).map(lambda power: 10.0**power)
+offsets = st.sampled_from([0, -3, 280])
+shares = st.floats(0.05, 0.9)

@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 
 from netcs_jax import core
 from verification.claims import assert_allclose, assert_array_equal, assert_that
-from verification.strategies import seeds
+from verification.strategies import offsets, scales, seeds
 from verification.test_transforms import assert_each_member, assert_slope
 
 LAT, LON = np.arange(20.0, 70, 10), np.arange(0.0, 360, 30)
@@ -131,10 +131,10 @@ def test_left_out_predictions_never_saw_their_folds_temperature(method):
 
 
 @pytest.mark.program
-@given(seeds)
-def test_dea_equals_scikit_learn_and_ignores_any_shift_along_b(seed):
+@given(seeds, scales, offsets, scales)
+def test_dea_equals_scikit_learn_and_ignores_any_shift_along_b(seed, scale, offset, per_kelvin):
     flow, temperature, gmst = weather(seed)
-    fit = tuned_dea(flow, temperature, gmst)
+    fit = tuned_dea(scale * (flow + offset), temperature, per_kelvin * gmst)
     x = np.column_stack([gmst, PCA(20, svd_solver="full").fit_transform(flow)])
 
     def skill(count):
@@ -245,11 +245,11 @@ def test_the_normal_follows_a_warming_that_differs_by_season():
 
 
 @pytest.mark.program
-@given(seeds)
-def test_trends_and_their_scores_equal_scipy(seed):
-    estimate, truth = np.random.default_rng(seed).normal(size=(2, 30)).cumsum(axis=0)
-    line, skill = stats.linregress(truth[1:], estimate[1:]), (estimate[1:], truth[1:])
-    truth[0] = np.nan
+@given(seeds, st.sampled_from([6, 30]), st.integers(0, 3), scales)
+def test_trends_and_their_scores_equal_scipy(seed, cells, gaps, scale):
+    estimate, truth = scale * np.random.default_rng(seed).normal(size=(2, cells)).cumsum(axis=0)
+    line, skill = stats.linregress(truth[gaps:], estimate[gaps:]), (estimate[gaps:], truth[gaps:])
+    truth[:gaps] = np.nan
     found, scores = core.fit_line(estimate, truth), core.trend_skill(estimate, truth)
     assert_allclose(
         [found.slope, found.intercept, found.error], [line.slope, line.intercept, line.stderr]

@@ -36,15 +36,17 @@ def assert_same_graph(graph, series, counted=None, alpha=0.05, pc_alpha=0.05, **
     assert set(map(tuple, np.argwhere(graph.parents))) == parents
 
 
-def assert_same_effects(series, links):
+def assert_same_effects(series, links, graph=None):
+    """`links` are the directed ones, and `graph` is what ours is given, if not they."""
     n_series, _, n_lags = links.shape
     parents = {
-        j: [(int(i), -int(lag)) for i, lag in np.argwhere(links[:, j]) if lag]
+        j: [(int(i), -int(lag)) for i, lag in np.argwhere(links[:, j]) if lag or not links[j, i, 0]]
         for j in range(n_series)
     }
     peer = LinearMediation(DataFrame(series))
     peer.fit_model(all_parents=parents, tau_max=n_lags - 1)
-    ours = core.causal_effects(series, links)
+    ours = core.causal_effects(series, links if graph is None else graph)
+    assert ours.ok
     close(ours.coefficients, peer.phi.transpose(2, 1, 0))
     close(ours.total, peer.psi.transpose(2, 1, 0))
     close(ours.ace, peer.get_all_ace())
@@ -100,10 +102,46 @@ def test_an_eager_call_finds_room_for_many_parents():
 
 
 @pytest.mark.program
-@given(var_series(), seeds)
-def test_effects_on_drawn_graphs(series, seed):
-    links = np.random.default_rng(seed).random((5, 5, TAU_MAX + 1)) < 0.25
+@given(var_series(), seeds, st.permutations(range(5)), st.floats(0, 1))
+def test_effects_on_drawn_graphs(series, seed, order, at_lag_zero):
+    random = np.random.default_rng(seed)
+    links = random.random((5, 5, TAU_MAX + 1)) < 0.25
+    links[:, :, 0] = np.less.outer(order, order) & (random.random((5, 5)) < at_lag_zero)
     assert_same_effects(series, links)
+
+
+@pytest.mark.program
+@given(seeds, st.floats(0.1, 0.4))
+def test_effects_of_pcmci_plus_hold_whichever_way_its_unoriented_links_point(seed, density):
+    series = contemporaneous_series(seed, density)
+    graph = core.pcmci_plus(series, tau_max=2, max_parents=14)
+    links, ours = np.array(graph.links), core.causal_effects(series, graph)
+    links[:, :, 0], pairs = graph.oriented, np.argwhere(np.triu(ours.unoriented))
+    if not len(pairs):
+        assert_same_effects(series, links, graph)
+        return
+    assert int(ours.status) == core.Status.UNORIENTED
+    assert np.isnan(ours.total[:, :, 0][ours.unoriented]).all()
+    for ends in (pairs.T, pairs.T[::-1]):
+        directed = links.copy()
+        directed[*ends, 0], directed[*ends[::-1], 0] = True, False
+        if (either := core.causal_effects(series, directed)).ok:
+            assert_same_effects(series, directed)
+            for name in ("coefficients", "total", "ace", "acs", "amce"):
+                known = np.isfinite(getattr(ours, name))
+                close(getattr(ours, name)[known], getattr(either, name)[known])
+
+
+@pytest.mark.invariant
+def test_an_unoriented_link_spoils_only_the_paths_into_its_ends():
+    """0 → 1 – 2 → 3 → 4, with the arrows into 1 and 4 lagged."""
+    links, oriented = np.zeros((5, 5, 2), bool), np.zeros((5, 5), bool)
+    links[[0, 3], [1, 4], 1] = links[[1, 2, 2, 3], [2, 1, 3, 2], 0] = oriented[2, 3] = True
+    graph = core.CausalGraph.of(links, links * 1.0, oriented=oriented)
+    effects = jax.jit(core.causal_effects)(np.random.default_rng(0).normal(size=(STEPS, 5)), graph)
+    unknown = [[0, 1, 1], [0, 2, 1], [0, 3, 1], [1, 2, 0], [1, 3, 0], [1, 4, 1], [2, 1, 0]]
+    assert_array_equal(np.argwhere(np.isnan(effects.total)), unknown)
+    assert_array_equal(np.isnan(effects.ace), [True, True, True, False, False])
 
 
 @pytest.mark.invariant

@@ -67,20 +67,23 @@ def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
 @pytest.mark.parametrize("tie", [0.0, 1.0])
 @pytest.mark.slow
 def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
-    """At a fixed width: the paper's calibration widens σ just when the tie is strong."""
-    gains, ranks = [], []
+    gains, ranks = {None: [], 0.5: []}, []
     for seed in range(8):
         world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
         scored = ncs.constrain(world.members(), world.reference(), regions=world.mask, resamples=0)
-        result = ncs.weigh(scored, world.targets, sigma=0.5, resamples=0)
-        means = result.estimate.sel(target="ECS", statistic="mean").values
-        gains.append(-np.diff(np.abs(means - world.truth["ECS"])))
+        for sigma, found in gains.items():
+            result = ncs.weigh(scored, world.targets, sigma=sigma, resamples=0)
+            means = result.estimate.sel(target="ECS", statistic="mean").values
+            found.append(-np.diff(np.abs(means - world.truth["ECS"])).item())
         gap = np.abs(world.traits - world.world_trait)
         ranks.append([stats.spearmanr(gap, row).statistic for row in result.distance.values])
     wwd, d_ace = np.transpose(ranks)
     assert_that(wwd.min(), ">", 0.9)
     assert_that(stats.ttest_1samp(d_ace, 0, alternative="greater").pvalue, "<", 0.05)
-    assert (stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.01) == bool(tie)
+    calibrated, fixed = stats.ttest_1samp([*gains.values()], 0, 1, alternative="greater").pvalue
+    print(gains, calibrated, fixed)
+    assert_that(calibrated, "<" if tie else ">", 0.01)
+    assert_that(fixed, "<" if tie else ">", 0.01)
 
 
 @pytest.fixture(scope="module")

@@ -29,8 +29,7 @@ def test_no_public_function_lacks_a_contract():
     assert functions == {*CONTRACTS, *ON_THE_HOST}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CONTRACTS)
+@pytest.mark.parametrize("name", contracts.cases())
 def test_invariant_jit_vmap_float32_and_gradient(name):
     draw, call, _, same, gradient, single, _ = CONTRACTS[name]
     members = [draw(np.random.default_rng(seed)) for seed in range(2)]
@@ -122,3 +121,13 @@ def test_windows_and_harmonics_have_no_seam(turn):
         ) / 1e6
 
     assert_allclose(numbers(outcomes(turn)), numbers(outcomes(0)), 0, 1e-9)
+
+
+@given(st.lists(st.integers(1, 4), min_size=3, max_size=9), st.integers(1, 3), seeds)
+def test_a_resample_keeps_each_member_in_its_model_and_skips_unknown_ones(sizes, references, seed):
+    model, known = np.arange(len(sizes)).repeat(sizes), np.arange(len(sizes)) > 0
+    draws = core.draw_resamples(seed, 5, model, known, [references])
+    assert len(draws.members) == 5 * (max(sizes[1:]) > 1)
+    assert_array_equal(model[draws.members], np.broadcast_to(model, draws.members.shape))
+    assert_array_equal(draws.models @ known, np.full(5, len(sizes) - 1))
+    assert_allclose(draws.references[0].sum(axis=1), np.ones(5 * (references > 1)))

@@ -16,7 +16,7 @@ from netcs_jax import core
 from netcs_jax.cli.commands import main
 from netcs_jax.core.causal.student import correlation_p_value, critical_correlation
 from verification.claims import assert_allclose, assert_array_equal, assert_that
-from verification.strategies import seeds
+from verification.strategies import scales, seeds, shares
 
 MODELS = 12
 distances = arrays(float, MODELS, elements=st.floats(0.01, 30))
@@ -69,12 +69,12 @@ def test_wwd_weighs_regions_by_strength():
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_d_ace_divides_by_the_mean_over_all_shuffles(seed):
+@given(seeds, st.sampled_from([2, 3]), shares, st.integers(1, 6), scales)
+def test_d_ace_divides_by_the_mean_over_all_shuffles(seed, nodes, cover, land, scale):
     random = np.random.default_rng(seed)
-    mask, valid = random.random((3, 7)) < 0.4, np.arange(7) != 2
+    mask, valid = random.random((nodes, 7)) < cover, np.arange(7) != land
     mask[0, 0] = True
-    ace = random.random((2, 3))
+    ace = scale * random.random((2, nodes))
     a, b = (mask * ace[:, :, None]).max(axis=1)[:, valid]
     shuffled = np.mean([np.abs(a - order).sum() for order in permutations(b)])
     assert_allclose(
@@ -87,24 +87,25 @@ def test_d_ace_divides_by_the_mean_over_all_shuffles(seed):
 
 
 @pytest.mark.program
-@given(seeds)
-def test_d_nmi_equals_scikit_learn(seed):
+@given(seeds, st.sampled_from([1, 4]), shares, st.floats(0.5, 1))
+def test_d_nmi_equals_scikit_learn(seed, regions, cover, sea):
     random = np.random.default_rng(seed)
-    masks, valid = random.random((2, 4, 60)) < 0.3, random.random(60) < 0.8
+    masks, valid = random.random((2, regions, 60)) < cover, random.random(60) < sea
     labels = np.where(masks.any(axis=1), masks.argmax(axis=1), -1)[:, valid]
     expected = 1 - normalized_mutual_info_score(*labels)
     assert_allclose(core.d_nmi(*masks, valid=valid), expected, 1e-6, 1e-12, equal_nan=False)
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_distances_vanish_for_identical_input(seed):
+@given(seeds, scales, shares, st.sets(st.integers(0, 39), max_size=20))
+def test_distances_vanish_for_identical_input(seed, scale, cover, gaps):
     random = np.random.default_rng(seed)
     signals, ace, mask = (
-        random.standard_normal((40, 3)),
+        scale * random.standard_normal((40, 3)),
         random.random(3),
-        random.random((3, 7)) < 0.4,
+        random.random((3, 7)) < cover,
     )
+    signals[list(gaps)] = np.nan
     valid = np.ones(7, bool)
     assert core.wwd(signals, random.permutation(signals), ace) == 0
     assert core.d_ace(ace, ace, mask, valid=valid) == 0
@@ -145,10 +146,15 @@ def test_weights_sum_to_one_and_fall_with_distance(distance, target, lacking):
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_calibration_takes_the_first_width_that_covers_in_either_precision(seed):
+@given(seeds, st.sampled_from([10, 20]), st.floats(0.2, 0.7), st.sampled_from([1, 6]))
+def test_calibration_takes_the_first_width_that_covers_in_either_precision(
+    seed, models, spread, digits
+):
     random = np.random.default_rng(seed)
-    distance, target = random.lognormal(0, 0.5, 20), random.normal(3, 1, 20).round(1)
+    distance, target = (
+        random.lognormal(0, spread, models),
+        random.normal(3, 1, models).round(digits),
+    )
 
     def covers(sigma):
         inside = 0
@@ -160,7 +166,7 @@ def test_calibration_takes_the_first_width_that_covers_in_either_precision(seed)
             weights = weights.to_numpy()[np.argsort(others)]
             low, high = np.interp([0.1, 0.9], weights.cumsum() - weights / 2, np.sort(others))
             inside += low < value < high
-        return inside >= 14
+        return 10 * inside >= 7 * models
 
     sigma = float(core.calibrate_sigma(distance, target))
     narrower = [width for width in np.arange(20, 201) / 100 if width < sigma]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, strategies as st
 from scipy import ndimage
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.metrics import adjusted_rand_score
@@ -17,7 +17,7 @@ import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from verification.claims import assert_allclose, assert_array_equal, assert_that
 from verification.real_ensemble import unpacked
-from verification.strategies import seeds
+from verification.strategies import offsets, scales, seeds
 
 
 def smooth(seed, steps, cells=60):
@@ -26,14 +26,14 @@ def smooth(seed, steps, cells=60):
 
 @pytest.mark.invariant
 @pytest.mark.parametrize("steps", [40, 200])
-@given(seeds)
-def test_varimax_keeps_the_subspace_of_the_svd(steps, seed):
-    field = smooth(seed, steps)
-    field[:, 7], field[3] = np.nan, np.nan
+@given(seeds, st.integers(0, 20), st.integers(0, 20), scales)
+def test_varimax_keeps_the_subspace_of_the_svd(steps, seed, cell, gap, scale):
+    field = scale * smooth(seed, steps)
+    field[:, cell], field[gap] = np.nan, np.nan
     modes = core.pca(field, 6)
     rotated = core.varimax(modes)
     centred = np.nan_to_num(
-        np.delete(field - np.nanmean(np.nan_to_num(field[np.arange(steps) != 3]), 0), 3, 0)
+        np.delete(field - np.nanmean(np.nan_to_num(field[np.arange(steps) != gap]), 0), gap, 0)
     )
     _, singular, vectors = np.linalg.svd(centred, full_matrices=False)
     assert_allclose(np.abs(vectors[:6] @ modes.loadings), np.eye(6), atol=1e-8)
@@ -41,7 +41,7 @@ def test_varimax_keeps_the_subspace_of_the_svd(steps, seed):
 
     loadings = np.asarray(rotated.loadings)
     assert_allclose(loadings.T @ loadings, np.eye(6), atol=1e-10)
-    assert_allclose(rotated.variance.sum(), modes.variance.sum(), 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(rotated.variance.sum(), modes.variance.sum(), 1e-6, 0, equal_nan=False)
     assert_allclose(rotated.variance, np.nanvar(core.project(field, loadings), axis=0, ddof=1))
     assert_that(np.diff(rotated.variance), "≤", 0)
     assert_array_equal(loadings.max(axis=0), np.abs(loadings).max(axis=0))
@@ -124,13 +124,14 @@ def test_failed_graphs_do_not_score_as_two_empty_ones():
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_a_cell_of_twice_the_area_counts_twice_in_taylor_skill(seed):
+@given(seeds, st.sampled_from([3, 5, 40]), st.floats(1, 4), scales, offsets)
+def test_a_cell_of_twice_the_area_counts_twice_in_taylor_skill(seed, cells, k, scale, bias):
     random = np.random.default_rng(seed)
-    (field, other), area = random.normal(size=(2, 5)), random.integers(1, 4, 5)
+    (field, other), area = random.normal(size=(2, cells)), random.integers(1, 4, cells)
     both = field.repeat(area), other.repeat(area)
     s, r = both[0].std() / both[1].std(), np.corrcoef(both)[0, 1]
-    assert_allclose(core.taylor_skill(field, other, area), (1 + r) ** 4 / (4 * (s + 1 / s) ** 2))
+    found = core.taylor_skill(scale * (field + bias), scale * other, area, k=k)
+    assert_allclose(found, 4 * (1 + r) ** k / (2**k * (s + 1 / s) ** 2), 1e-7, 1e-12)
 
 
 @pytest.mark.invariant

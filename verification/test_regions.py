@@ -12,7 +12,7 @@ from scipy import ndimage, sparse, stats
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from verification.claims import assert_allclose, assert_array_equal, assert_that
-from verification.strategies import seeds
+from verification.strategies import offsets, scales, seeds, shares
 
 LAT, LON = np.arange(-25.0, 30, 5), np.arange(0.0, 80, 5)
 NEIGHBOURS = ncs.nearest_neighbours(LAT, LON)
@@ -103,10 +103,12 @@ def test_regions_follow_the_definition_and_are_connected_and_homogeneous(seed, d
 
 
 @pytest.mark.truth
-@given(seeds)
-def test_planted_regions_are_recovered(seed):
-    planted = synthetic.planted_field(4, years=(1995, 2014), seed=seed)
-    found = ncs.find_regions(ncs.anomalies(planted.field, detrend=True), delta=0.6)
+@given(seeds, st.integers(2, 4), st.sets(st.integers(0, 239), max_size=5))
+def test_planted_regions_are_recovered(seed, count, gaps):
+    planted = synthetic.planted_field(count, years=(1995, 2014), seed=seed)
+    found = ncs.find_regions(
+        ncs.anomalies(planted.field.drop_isel(time=np.array([*gaps - {0, 239}], int)), detrend=True), delta=0.6
+    )
     assert as_sets(found["mask"].stack(cell=("lat", "lon"))) == as_sets(
         planted.mask.stack(cell=("lat", "lon"))
     )
@@ -119,10 +121,11 @@ def test_planted_regions_are_recovered_with_an_estimated_delta(world, constraine
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_a_wider_land_mask_does_not_weaken_a_signal(seed):
+@given(seeds, shares, scales, st.sets(st.integers(0, 59), max_size=9))
+def test_a_wider_land_mask_does_not_weaken_a_signal(seed, hidden, scale, gaps):
     random = np.random.default_rng(seed)
-    series, land = random.normal(size=(60, 1)), random.random(len(AREA)) < 0.4
+    series, land = scale * random.normal(size=(60, 1)), random.random(len(AREA)) < hidden
+    series[list(gaps)] = np.nan
     signal = core.region_signals(
         np.where(land, np.nan, series), np.ones((1, len(AREA)), bool), AREA
     )
@@ -148,13 +151,13 @@ def test_delta_is_the_mean_significant_correlation():
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_network_follows_its_definition(seed):
-    signals = synthetic.stable_var(5, 3, coupling=(0.3, 0.6), seed=seed).simulate(200, seed)
+@given(seeds, st.sampled_from([3, 5]), st.sampled_from([0.01, 0.05, 0.3]), scales, offsets)
+def test_network_follows_its_definition(seed, n, fdr, scale, offset):
+    signals = synthetic.stable_var(n, 3, coupling=(0.3, 0.6), seed=seed).simulate(200, seed)
     centred, lags, pairs = (
         signals - signals.mean(axis=0),
         np.arange(-12, 13),
-        list(combinations(range(5), 2)),
+        list(combinations(range(n), 2)),
     )
     covariance = (
         np.array([np.correlate(centred[:, j], centred[:, i], "full")[199 + lags] for i, j in pairs])
@@ -164,20 +167,20 @@ def test_network_follows_its_definition(seed):
     bartlett = [[autocorrelation(signals[:, i]) @ autocorrelation(signals[:, j])] for i, j in pairs]
     error = np.sqrt(bartlett / (200 - np.abs(lags)))
     significant = (
-        stats.false_discovery_control(2 * stats.norm.sf(np.abs(r) / error), axis=None) <= 0.05
+        stats.false_discovery_control(2 * stats.norm.sf(np.abs(r) / error), axis=None) <= fdr
     )
 
-    weight, links = np.zeros((5, 5)), np.zeros((5, 5), bool)
+    weight, links = np.zeros((n, n)), np.zeros((n, n), bool)
     for at, (i, j) in enumerate(pairs):
         if (size := np.abs(r[at]) * significant.reshape(r.shape)[at]).any():
             peak = size.argmax()
             near = lags[size >= size[peak] - error[at, peak]]
             weight[i, j] = weight[j, i] = covariance[at, peak]
             links[i, j], links[j, i] = near.max() >= 0, near.min() <= 0
-    network = core.region_network(signals)
-    assert_allclose(network.weight, weight, atol=1e-12)
+    network = core.region_network(scale * (signals + offset), fdr=fdr)
+    assert_allclose(network.weight / scale**2, weight, atol=1e-12)
     assert_array_equal(network.links, links)
-    assert_allclose(network.strength, np.abs(weight).sum(axis=1), atol=1e-12)
+    assert_allclose(network.strength / scale**2, np.abs(weight).sum(axis=1), atol=1e-12)
 
 
 @pytest.mark.truth

@@ -13,7 +13,7 @@ from netcs_jax import core
 from netcs_jax.core.constraints.forecasts import range_tests
 from netcs_jax.synthetic import distance_ensemble
 from verification.claims import assert_allclose, assert_that
-from verification.strategies import seeds
+from verification.strategies import scales, seeds
 from verification.test_transforms import assert_slope
 
 RULES = ["netcs", "climwip", "learned"]
@@ -66,13 +66,18 @@ def test_climwip_reproduces_esmvaltool_from_its_input_fields(data):
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_the_crps_is_the_integral_of_the_squared_error_of_the_distribution(seed):
-    values, weights, (truth, *_) = np.random.default_rng(seed).random((3, 12))
+@given(seeds, st.sampled_from([1, 12]), scales, st.sampled_from([1, 9]))
+def test_the_crps_is_the_integral_of_the_squared_error_of_the_distribution(
+    seed, models, scale, digits
+):
+    values, weights, (truth, *_) = np.random.default_rng(seed).random((3, models))
+    values, truth = scale * values.round(digits), scale * (3 * truth - 1)
     edges = np.sort([*values, truth])
     below = (values <= edges[:-1, None]) @ weights / weights.sum()
     expected = np.diff(edges) @ (below - (truth <= edges[:-1])) ** 2
-    assert_allclose(core.crps(values, weights, truth), expected, 1e-6, 1e-12, equal_nan=False)
+    assert_allclose(
+        core.crps(values, weights, truth), expected, 1e-6, 1e-12 * scale, equal_nan=False
+    )
 
 
 @pytest.mark.invariant

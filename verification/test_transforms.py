@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 
 from netcs_jax import core, synthetic
 from verification.claims import assert_allclose, assert_that
-from verification.strategies import STEPS, TAU_MAX, seeds, var_series
+from verification.strategies import STEPS, TAU_MAX, scales, seeds, var_series
 from verification.test_regions import AREA, NEIGHBOURS, smooth_field
 
 MASK, VALID = np.eye(5, 8, dtype=bool), np.ones(8, bool)
@@ -60,10 +60,12 @@ regions_of_all = jax.jit(jax.vmap(regions_of))
 
 
 @pytest.mark.invariant
-@given(seeds)
+@given(seeds, scales, st.sets(st.integers(0, 59), max_size=3))
 @pytest.mark.slow
-def test_vmap_of_delta_maps_equals_a_loop(seed):
+def test_vmap_of_delta_maps_equals_a_loop(seed, scale, gaps):
     fields = np.stack([smooth_field([seed, member]) for member in range(2)])
+    fields[1, list(gaps)] = np.nan
+    fields[0] *= min(scale, 1)
     keys = jax.random.split(jax.random.key(seed))
     batched = regions_of_all(fields, keys)
     assert batched.ok.all()
@@ -71,11 +73,11 @@ def test_vmap_of_delta_maps_equals_a_loop(seed):
 
 
 @pytest.mark.invariant
-@given(seeds)
-def test_vmap_of_weights_equals_a_loop(seed):
+@given(seeds, scales, st.sets(st.integers(0, 11), max_size=11))
+def test_vmap_of_weights_equals_a_loop(seed, scale, lacking):
     random = np.random.default_rng(seed)
-    distances, targets = random.random((2, 12)), random.normal(3, 1, (3, 12))
-    targets[1, 4] = np.nan
+    distances, targets = scale * random.random((2, 12)), random.normal(3, 1, (3, 12))
+    targets[1, list(lacking)] = np.nan
     batched = jax.vmap(core.netcs_weights, in_axes=(None, 0))(distances, targets)
     assert_each_member(batched, (core.netcs_weights(distances, target) for target in targets))
 

@@ -1,6 +1,7 @@
 """A change of units changes an answer only as it should, in the core and in the workflows."""
 
 import re
+from functools import cache
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import example, given, settings, strategies as st
 
 import netcs_jax as ncs
 from verification.claims import assert_allclose
-from verification.contracts import CONTRACTS
+from verification.contracts import CONTRACTS, cases
 from verification.strategies import seeds
 from verification.test_contracts import FOR_FLOAT32
 
@@ -41,7 +42,7 @@ class Units:
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
-@pytest.mark.parametrize("name", CONTRACTS)
+@pytest.mark.parametrize("name", cases())
 def test_a_core_function_in_other_units(name, precision):
     contract, double = CONTRACTS[name], precision == "float64"
     call = jax.jit((contract if double else FOR_FLOAT32[name]).call)
@@ -91,6 +92,7 @@ def over_units(test):
     )
 
 
+@pytest.mark.slow
 @over_units
 def test_constrain_and_field_distances_in_other_units(world, constrained, first, second, offset):
     members = [in_units(member, first, offset) for member in world.members()]
@@ -107,6 +109,7 @@ def test_constrain_and_field_distances_in_other_units(world, constrained, first,
     assert_same(found, expected, dict.fromkeys(expected, 10.0**first))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["netcs", "climwip", "learned"])
 @over_units
 def test_weigh_in_other_units(rule, first, second, offset):
@@ -135,18 +138,21 @@ def test_evaluate_in_other_units(families, first, second, offset):
     assert_same(found, expected, dict.fromkeys(("f1", "loadings", "causal_value"), 1), 1e-5)
 
 
-@pytest.mark.parametrize(
-    "method",
-    [
-        "ridge",
-        "analogues",
-        "dea",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("memory", "unet")),
-    ],
-)
+@cache
+def forced():
+    return ncs.synthetic.nudged_pair(0, years=(2001, 2011), resolution=12).forced
+
+
+@cache
+def adjusted(**options):
+    return ncs.adjust(*forced(), **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["ridge", "analogues", "dea", "memory", "unet"])
 @over_units
 def test_adjust_in_other_units(method, first, second, offset):
-    run = ncs.synthetic.nudged_pair(0, years=(2001, 2011), resolution=12).forced
+    run = forced()
     options = {"method": method, "season": "DJF", "circulation_kind": "height"}
     options |= {"epochs": 1} if method == "unet" else {}
     changed = in_units(run.temperature, first, offset), in_units(run.circulation, second, offset)
@@ -154,4 +160,4 @@ def test_adjust_in_other_units(method, first, second, offset):
     factors = dict.fromkeys(("dynamic", "thermodynamic_trend", "residual_area_mean"), 10.0**first)
     # The network is float32, and training amplifies its rounding.
     tolerance = 1e-2 if method == "unet" else 1e-6
-    assert_same(found, ncs.adjust(*run, **options), factors | {"r2": 1}, tolerance)
+    assert_same(found, adjusted(**options), factors | {"r2": 1}, tolerance)

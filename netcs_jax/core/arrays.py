@@ -18,7 +18,7 @@ else:
 Scalar = Real[ArrayLike, ""]
 """A number that may be traced."""
 
-Levels = Real[ArrayLike, "*level"] | Sequence[float]
+Levels = Real[ArrayLike, "..."] | Sequence[float]
 """One such number, or several."""
 
 
@@ -81,4 +81,4 @@ def root(squares: Array) -> Array:
 
 def unitless(values: Array) -> Array:
     """`values` over the largest, so that their powers stay in range whatever their units."""
-    return divide(values, jax.lax.stop_gradient(jnp.abs(values).max()))
+    return divide(values, jax.lax.stop_gradient(jnp.abs(values).max(initial=0)))

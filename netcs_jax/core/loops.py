@@ -24,7 +24,7 @@ def batch_size(length: int, item_elements: int, budget: int = 2**17) -> int:
 
 def map_rows(function: Callable[[Array], Any], rows: Array, row_elements: int) -> Any:
     """`vmap(function)(rows)` in batches, so that its intermediates never span a whole field."""
-    n_batches = -(-len(rows) * row_elements // 2**17)
+    n_batches = max(1, -(-len(rows) * row_elements // 2**17))
     size = -(-len(rows) // n_batches)
     padding = ((0, -len(rows) % size), *[(0, 0)] * (rows.ndim - 1))
     results = jax.lax.map(function, jnp.pad(rows, padding), batch_size=size)

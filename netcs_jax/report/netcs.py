@@ -87,7 +87,7 @@ def plot_causal_network(result: xr.Dataset, *, most_links: int = 20) -> Figure:
     coefficients = result["path_coefficient"].fillna(0).values
     owners = view.owners(nodes[np.argsort(-ace[nodes])])
     shades = ListedColormap(mpl.colormaps["YlGn"](np.linspace(0.05, 0.62, 128)))
-    mesh = view.paint(owners, ace, cmap=shades, vmin=0, vmax=np.nanmax(ace) or 1)
+    mesh = view.paint(owners, ace, cmap=shades, vmin=0, vmax=np.nan_to_num(ace).max() or 1)
     centres = [view.centre(owners, node) for node in nodes]
     for at, node in zip(centres, nodes, strict=True):
         view.name(at, node, size=8)

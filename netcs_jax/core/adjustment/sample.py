@@ -88,19 +88,22 @@ class Sample:
         return replace(self, temperature=rest)
 
     def tree_flatten(self) -> tuple[list, "_Fixed"]:
-        fixed = _Fixed((name, x) for name, x in vars(self).items() if name not in _LEAVES)
+        fixed = _Fixed({name: x for name, x in vars(self).items() if name not in _LEAVES})
         return [getattr(self, name) for name in _LEAVES], fixed
 
     @classmethod
     def tree_unflatten(cls, fixed: "_Fixed", leaves: Any) -> "Sample":
-        return cls(**fixed, **dict(zip(_LEAVES, leaves, strict=True)))
+        return cls(**fixed.fields, **dict(zip(_LEAVES, leaves, strict=True)))
 
 
-class _Fixed(dict):
+@dataclass(frozen=True, eq=False)
+class _Fixed:
     """Dates and places as static data, which `jit` compares by value."""
 
-    def __hash__(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return hash(self["year"].shape)
+    fields: dict[str, Any]
+
+    def __hash__(self) -> int:
+        return hash(self.fields["year"].shape)
 
     def __eq__(self, other: Any) -> bool:
-        return bool(eqx.tree_equal(dict(self), dict(other)))
+        return isinstance(other, _Fixed) and bool(eqx.tree_equal(self.fields, other.fields))

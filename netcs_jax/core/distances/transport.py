@@ -59,9 +59,6 @@ def wwd(
     Ricard et al. (2024), equation 3, in the signals' units. Regions of zero strength, such as
     padding, do not count. NaN if no region has strength or one that has is wholly missing.
     """
-    distance = jax.vmap(wasserstein, in_axes=1)(
-        signals,
-        reference,
-    )
+    distance = jax.vmap(wasserstein, in_axes=1)(signals, reference)
     mean = divide(strength @ jnp.where(strength == 0, 0, distance), strength.sum())
     return jnp.where((strength.sum() > 0) & jnp.all(strength >= 0), mean, jnp.nan)

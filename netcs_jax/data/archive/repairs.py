@@ -19,7 +19,7 @@ def scalar_levels(field: xr.DataArray) -> list[float]:
 class Repairs:
     """An `Edit` that chooses a pressure level in hPa, and dates a time axis that has no units."""
 
-    level: float | None = None
+    level: int | float | np.number | None = None
     time_units: str | None = None
     has_levels: bool = True
 

@@ -99,7 +99,7 @@ def without_fill_values(values: np.ndarray, field: xr.DataArray) -> np.ndarray:
     floor, ceiling = _declared_range(field)
     low = max(low, floor) if least < floor and _is_flag(values[values < floor]) else low
     high = min(high, ceiling) if most > ceiling and _is_flag(values[values > ceiling]) else high
-    lowest, nines = least, _HIGHEST_NINES.get(cmip_name(field.name), -999)
+    lowest, nines = least, _HIGHEST_NINES.get(cmip_name(field.name), -999.0)
     while float(lowest) < low or (lowest < 0 and is_sentinel(float(lowest), nines)):
         low = max(low, float(np.nextafter(lowest, np.inf)))
         lowest = np.min(values, where=values >= np.float64(low), initial=np.inf)

@@ -225,7 +225,7 @@ def _numbers(column: str, cells: list[str], lines: list[int]) -> list[float]:
             raise InputError(f"{where}: is the comma a decimal mark? Use a point, and no grouping")
         else:
             values.append(float(cell.replace("−", "-").replace(",", ".")))
-            if is_sentinel(values[-1], -99, 999):
+            if is_sentinel(values[-1], -99.0, 999.0):
                 raise InputError(
                     f"{where}, which looks like a sentinel for missing; leave it empty"
                 )

@@ -44,7 +44,7 @@ def streamfunction(
     pair = find_winds(u if v is None else [u, v])
     if pair is None and v is None:
         raise InputError("The source does not hold both winds, named such as u and v or ua and va")
-    repairs = Repairs(None if level is None else float(level))
+    repairs = Repairs(level)
     runs = [
         open_run(wind, Query(name, edit=repairs))
         for wind, name in pair or [(x, None) for x in (u, v) if x is not None]

@@ -207,13 +207,14 @@ def _notes(result: xr.Dataset, problem: Problem, options: Options) -> list[str]:
     for name in result["target"].values:
         one = result.sel(target=name)
         failed = one["diagnostic"].values[np.isinf(one["sigma_d"].values)]
-        if 0 < len(failed) < one.sizes["diagnostic"]:
-            notes.append(
-                f"No σ passed the calibration of {', '.join(failed)} for {name}, so that part of "
-                "the weights is equal."
-            )
+        if "diagnostic_weight" in one:
+            notes += [
+                f"No σ passed the calibration of {each} for {name}, "
+                "so that diagnostic gives equal weights."
+                for each in failed
+            ]
         elif len(failed) or one.get("equal_share", 0) == 1:
-            notes.append(f"No σ passed the calibration for {name}, so its weights are equal.")
+            notes.append(f"No σ held the coverage for {name}, so its weights are equal.")
         if one["skill"].isnull():
             why = skill.why_untested(problem, one["target_value"].values)
             untested.setdefault(why or "a median distance between members is zero", []).append(name)
