@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -205,22 +206,22 @@ WORKFLOWS = {
 
 
 WORKFLOWS |= {
-    f"weigh:{rule}": WORKFLOWS["weigh"].variant("weighting", rule, function)
-    for rule, function in (("climwip", "calibrate_climwip"), ("learned", "learn_weighting"))
+    f"weigh:{rule}": WORKFLOWS["weigh"].variant("weighting", rule, "perfect_model_test")
+    for rule in ("climwip", "learned")
 } | {
-    f"adjust:{method}": WORKFLOWS["adjust"].variant("method", method, function)
+    f"adjust:{method}": WORKFLOWS["adjust"].variant("method", method, f"adjustment.{function}")
     for method, function in (
-        ("analogues", "analogues"),
-        ("dea", "dea"),
-        ("memory", "memory_ridge"),
-        ("unet", "train_unet"),
+        ("analogues", "analogues.analogues"),
+        ("dea", "dea.dea"),
+        ("memory", "memory.memory_ridge"),
+        ("unet", "unet_method.train_unet"),
     )
 }
 
 
 def time_within(function: str, work: Callable[[], Any]) -> tuple[float, float]:
     """The seconds of `work`, and how many of them go to one function of the core."""
-    original, spent = getattr(core, function), []
+    original, spent = resolve_name(f"netcs_jax.core.{function}"), []
 
     def timed(*args: Any, **kwargs: Any) -> Any:
         start = time.perf_counter()
@@ -228,7 +229,7 @@ def time_within(function: str, work: Callable[[], Any]) -> tuple[float, float]:
         spent.append(time.perf_counter() - start)
         return outcome
 
-    with patch.object(core, function, timed):
+    with patch(f"netcs_jax.core.{function}", timed):
         whole = seconds(work)
     assert spent
     return whole, sum(spent)

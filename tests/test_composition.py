@@ -16,6 +16,8 @@ from netcs_jax import core
 from tests.test_adjust import forced_run
 from tests.test_command_line import netcs
 
+slowly = partial(pytest.param, marks=pytest.mark.slow)
+
 
 def raw(members):
     return np.stack([member.values.reshape(len(member), -1) for member in members]).astype(float)
@@ -143,7 +145,7 @@ class Correlation(core.Discovery):
 
 
 @pytest.mark.parametrize(
-    "method", [Correlation(tau_max=3), core.PCMCIPlus(tau_max=3)], ids=["own", "plus"]
+    "method", [Correlation(tau_max=3), slowly(core.PCMCIPlus(tau_max=3))], ids=["own", "plus"]
 )
 def test_another_discovery_runs_through_constrain_score_and_the_report(method, world, tmp_path):
     members, own = world.members(), isinstance(method, Correlation)
@@ -166,7 +168,9 @@ def test_another_discovery_runs_through_constrain_score_and_the_report(method, w
     assert ncs.score_discovery(method, seeds=[0], n_series=4, steps=240).recall > 0.5
 
 
-@pytest.mark.parametrize("method", [Correlation(tau_max=4), "pcmci_plus"], ids=["own", "plus"])
+@pytest.mark.parametrize(
+    "method", [Correlation(tau_max=4), slowly("pcmci_plus")], ids=["own", "plus"]
+)
 def test_another_discovery_runs_through_evaluate_and_the_report(method, families, tmp_path):
     members = [
         families.member(model, run) for model in list(families.processes)[::6] for run in (1, 2)
@@ -243,8 +247,8 @@ def test_a_new_adjustment_gets_cross_validation_scores_and_the_report(tmp_path):
 @pytest.mark.parametrize(
     "method",
     [
-        *(core.Ridge(penalty=100.0), core.DEA(), core.ConstructedAnalogues(), Local()),
-        *(pytest.param(x, marks=pytest.mark.slow) for x in (core.Memory(), core.UNetAdjustment(1))),
+        *(core.Ridge(penalty=100.0), Local(), slowly(core.ConstructedAnalogues())),
+        *map(slowly, (core.DEA(), core.Memory(), core.UNetAdjustment(1))),
     ],
     ids=lambda method: type(method).__name__,
 )

@@ -105,6 +105,7 @@ def test_only_what_changed_is_done_again(
     assert 0 < sum(entry.stat().st_size for entry in entries if entry.exists()) <= 10**5
 
 
+@pytest.mark.slow
 def test_evaluate_from_the_cache_equals_evaluate_without(families, tmp_path, worked_on):
     files = families.write(tmp_path)
     members = ncs.open_ensemble(files["ensemble"]).members[:2]

@@ -455,7 +455,7 @@ CONTRACTS = {
 }
 QUICK = (
     *("anomalies", "project", "region_signals", "wwd", "d_ace", "taylor_skill", "netcs_weights"),
-    *("weighted_quantile", "ridge", "analogues", "split", "seasonal_trends", "trend_skill"),
+    *("weighted_quantile", "ridge", "split", "seasonal_trends", "trend_skill"),
 )
 ON_THE_HOST = "windows", "year_folds", "harmonics", "over_members", "draw_resamples"
 

@@ -34,6 +34,7 @@ def test_with_them_ridge_underestimates_trends_and_memory_does_better():
     assert_that(1 - memory.r2, "<", (1 - ridge.r2) / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.truth
 def test_heights_that_warm_are_not_taken_for_circulation():
     earlier, pair = (
@@ -67,6 +68,7 @@ def test_a_winter_is_december_and_the_two_months_after_it():
     assert_allclose(result.anomaly_trend.values.ravel(), slope, 0, 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.published
 def test_ridge_and_memory_on_iberian_winters(data):
     files = (data / f"circulation/iberia_djf_daily/NCEP_Iberia_{x}.nc" for x in ("tas", "psl"))

@@ -54,6 +54,7 @@ def assert_same_effects(series, links, graph=None):
     close(ours.amce, peer.get_all_amce())
 
 
+@pytest.mark.slow
 @pytest.mark.program
 def test_pcmci_with_dozens_of_parents():
     series = synthetic.stable_var(6, 6).simulate(200, 0)
@@ -110,6 +111,7 @@ def test_effects_on_drawn_graphs(series, seed, order, at_lag_zero):
     assert_same_effects(series, links)
 
 
+@pytest.mark.slow
 @pytest.mark.program
 @given(seeds, st.floats(0.1, 0.4))
 def test_effects_of_pcmci_plus_hold_whichever_way_its_unoriented_links_point(seed, density):

@@ -26,6 +26,7 @@ def laid_out(field, layout):
     return field.transpose(*(field.dims[axis] for axis in axes))
 
 
+@pytest.mark.slow
 @pytest.mark.invariant
 @given(st.permutations(range(16)), st.permutations(range(8)), layouts, layouts)
 def test_order_and_layout_do_not_matter(world, constrained, members, rows, observed, modelled):
@@ -81,7 +82,6 @@ def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
     assert_that(wwd.min(), ">", 0.9)
     assert_that(stats.ttest_1samp(d_ace, 0, alternative="greater").pvalue, "<", 0.05)
     calibrated, fixed = stats.ttest_1samp([*gains.values()], 0, 1, alternative="greater").pvalue
-    print(gains, calibrated, fixed)
     assert_that(calibrated, "<" if tie else ">", 0.01)
     assert_that(fixed, "<" if tie else ">", 0.01)
 
@@ -93,6 +93,7 @@ def real(data):
     return ncs.constrain(members, reference, table, weighting="learned", resamples=0)
 
 
+@pytest.mark.slow
 @pytest.mark.published
 def test_learned_weights_predict_real_ecs_and_nothing_once_it_is_shuffled(real):
     ecs = real.sel(target="ECS")
@@ -108,6 +109,7 @@ def test_learned_weights_predict_real_ecs_and_nothing_once_it_is_shuffled(real):
 
 
 @pytest.mark.published
+@pytest.mark.slow
 def test_real_ensemble_agrees_with_the_published_distances(data, real):
     published = pd.read_csv(data / "published/netcs_distances.csv").groupby("model").wwd.mean()
     ours = real.distance.sel(diagnostic="wwd").to_series()

@@ -107,7 +107,10 @@ def test_regions_follow_the_definition_and_are_connected_and_homogeneous(seed, d
 def test_planted_regions_are_recovered(seed, count, gaps):
     planted = synthetic.planted_field(count, years=(1995, 2014), seed=seed)
     found = ncs.find_regions(
-        ncs.anomalies(planted.field.drop_isel(time=np.array([*gaps - {0, 239}], int)), detrend=True), delta=0.6
+        ncs.anomalies(
+            planted.field.drop_isel(time=np.array([*gaps - {0, 239}], int)), detrend=True
+        ),
+        delta=0.6,
     )
     assert as_sets(found["mask"].stack(cell=("lat", "lon"))) == as_sets(
         planted.mask.stack(cell=("lat", "lon"))

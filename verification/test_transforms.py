@@ -183,6 +183,7 @@ def test_gradient_of_region_strength():
     assert_slope(strength, field, np.random.default_rng(0).standard_normal(field.shape))
 
 
+@pytest.mark.slow
 @pytest.mark.invariant
 def test_gradient_of_a_weighted_estimate_reaches_the_fields_land_and_all(world, constrained):
     fields = np.stack([member.values.reshape(240, -1) for member in world.members()]).astype(float)

@@ -14,6 +14,7 @@ from netcs_jax.core.causal.pcmci import PCMCI
 from netcs_jax.core.checks import checked, compiled
 from netcs_jax.core.distances.maps import d_ace
 from netcs_jax.core.distances.transport import wwd
+from netcs_jax.core.loops import in_chunks
 from netcs_jax.core.regions.cells import unit_cells
 from netcs_jax.core.regions.dmaps import delta_maps
 from netcs_jax.core.regions.network import region_network
@@ -23,6 +24,7 @@ from netcs_jax.core.series.seasonal import anomalies
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 DEFAULT_NODES = 9
+RUNS_AT_ONCE = 16
 DEFAULT_DISCOVERY = PCMCI(tau_max=3)
 # Of all strength. Lakes and inland seas, which most models lack, have far less.
 _MINOR_SHARE = 0.005
@@ -162,12 +164,24 @@ def causal_network(signals: Any, mask: Any, valid: Any, discovery: Any) -> Causa
     """Find the graph in the first of `signals[reference, time, node]`, and refit it to all."""
     if not isinstance(graph := discovery(signals[0]), CausalGraph):
         raise TypeError(f"A method of discovery must return a CausalGraph, not {type(graph)}")
-    return _refitted(signals, mask, valid, graph)
+    return _causal_network(mask, valid, graph, refitted(graph, signals))
+
+
+def refitted(graph: CausalGraph, signals: Any) -> CausalEffects:
+    """The graph's effects in each of `signals[run, time, node]`."""
+    return in_chunks(jax.vmap(partial(_effects, graph)), RUNS_AT_ONCE, signals)
 
 
 @compiled()
-def _refitted(signals: Array, mask: Array, valid: Array, graph: CausalGraph) -> CausalNetwork:
-    effects = jax.lax.map(partial(causal_effects, links=graph), signals)
+def _effects(graph: CausalGraph, signals: Array) -> CausalEffects:
+    """With the graph traced, references, members and variations all share one compilation."""
+    return causal_effects(signals, graph)
+
+
+@compiled()
+def _causal_network(
+    mask: Array, valid: Array, graph: CausalGraph, effects: CausalEffects
+) -> CausalNetwork:
     # With no node of known, positive ACE, the map to compare with is empty.
     empty, unoriented = ~jnp.any(effects.ace[0] > 0), effects.unoriented.any()
     status = first_failure(
@@ -204,13 +218,18 @@ def _transport(network: ReferenceNetwork, signals: Array, coverage: Array) -> tu
     return status, each, signals[:, network.nodes]
 
 
-@compiled()
-def causal_distances(network: CausalNetwork, signals: Array) -> tuple[CausalEffects, Array]:
+def causal_distances(network: CausalNetwork, signals: Any) -> tuple[CausalEffects, Array]:
     """The graph refitted to the nodes' signals, and D_ACE to each reference."""
-    effects, known = causal_effects(signals, network.graph), jnp.isfinite(network.ace[0])
+    effects = _effects(network.graph, signals)
+    return effects, _ace_distances(network, effects.ace)
+
+
+@compiled()
+def _ace_distances(network: CausalNetwork, ace: Array) -> Array:
+    known = jnp.isfinite(network.ace[0])
     distance = partial(d_ace, mask=network.mask & known[:, None], valid=network.valid)
-    ace, theirs = jnp.where(known, effects.ace, 0), jnp.where(known[None, :], network.ace, 0)
-    return effects, nan_unless_ok(network.status, jax.vmap(partial(distance, ace))(theirs))
+    ace, theirs = jnp.where(known, ace, 0), jnp.where(known[None, :], network.ace, 0)
+    return nan_unless_ok(network.status, jax.vmap(partial(distance, ace))(theirs))
 
 
 @compiled()

@@ -50,7 +50,7 @@ _CAUSES = {
     Status.UNORIENTED: "a lag-0 link has no known direction, so effects that depend on it are NaN",
     Status.NO_LINKS: "no two regions or nodes are linked, so WWD or D_ACE is undefined",
     Status.LOW_COVERAGE: "the field lacks too much of a region",
-    Status.SMALL_DOMAIN: "the domain is too small for DEA, which would remove the weather; use ridge",
+    Status.SMALL_DOMAIN: "the domain is too small for DEA, which removes its weather; use ridge",
 }
 
 

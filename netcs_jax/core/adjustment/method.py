@@ -14,7 +14,7 @@ from netcs_jax.core.adjustment.folds import Folds, year_folds
 from netcs_jax.core.adjustment.sample import Sample, Weather
 from netcs_jax.core.adjustment.trends import fit_line
 from netcs_jax.core.arrays import is_traced, shaped
-from netcs_jax.core.checks import Method
+from netcs_jax.core.checks import Method, compiled
 
 Details = dict[str, tuple]
 """Further variables of a result, as (dimensions, values); "target" stands for the places."""
@@ -50,19 +50,20 @@ class Adjustment(Method):
 
     def cross_validate(self, sample: Sample) -> tuple[Any, Array]:
         """The fit, and each step's prediction by a fit that never saw its fold's temperature."""
-        fitted, predicted = self.fit(sample), jnp.zeros(sample.temperature.shape)
+        fitted, predicted = self.fit(sample), np.zeros(sample.temperature.shape)
         fold_of = np.asarray(self.folds(sample).year) % self.n_folds
         for fold in range(self.n_folds):
             shown = sample.hiding(fold_of == fold)
             term = _dynamic(self.fit(shown), shown)
-            own = term + _warming(shown, term, sample.gmst)
+            own = _with_warming(term, shown.gmst, shown.temperature, term, shown.gmst)
             predicted = jnp.where((fold_of == fold)[:, None], own, predicted)
         return fitted, predicted
 
     def predict(self, fitted: Any, train: Sample, run: Sample) -> Array:
         """The run's temperature from its circulation and GMST alone."""
         unseen = _dynamic(fitted, run.hiding(np.ones(len(run.year), bool)))
-        return unseen + _warming(train, _dynamic(fitted, train), run.gmst)
+        seen = train.temperature, _dynamic(fitted, train), train.gmst
+        return _with_warming(unseen, run.gmst, *seen)
 
 
 def _dynamic(fitted: Any, run: Sample) -> Array:
@@ -70,9 +71,11 @@ def _dynamic(fitted: Any, run: Sample) -> Array:
     return shaped("The dynamic part", fitted(run), time=steps, target=targets)
 
 
-def _warming(shown: Sample, dynamic: Array, gmst: Any) -> Array:
-    line = fit_line(shown.temperature - dynamic, shown.gmst)
-    return line.intercept[None, :] + jnp.outer(gmst, line.slope)
+@compiled()
+def _with_warming(dynamic: Any, gmst: Any, seen: Any, seen_dynamic: Any, seen_gmst: Any) -> Array:
+    """The dynamic part plus the response to GMST that the `seen` temperature shows."""
+    line = fit_line(seen - seen_dynamic, seen_gmst)
+    return dynamic + line.intercept[None, :] + jnp.outer(gmst, line.slope)
 
 
 class Regression(Adjustment):

@@ -1,5 +1,7 @@
 """Anomalies split into their parts, and the trends of those."""
 
+from operator import itemgetter
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,6 @@ from netcs_jax.core.arrays import ArrayLike, divide, unitless
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import leading_eigenpairs
-from netcs_jax.core.series.missing import centred
 
 
 class Split(eqx.Module):
@@ -66,6 +67,10 @@ def seasonal_trends(
     inverse = divide(
         jnp.ones(()), jnp.where(values > least_pivot(values.dtype) * values[0], values, 0)
     )
-    level = vectors @ (inverse * (jnp.sum(weights * centred(means, present), axis=1) @ vectors))
+    filled = jnp.where(present, means, 0)
+    anomalies = filled - jnp.sum(shares * filled, axis=0, keepdims=True)
+    level = vectors @ (inverse * (jnp.sum(weights * anomalies, axis=1) @ vectors))
     level = jnp.where(present.any(axis=1), level, jnp.nan)
-    return SeasonalTrends(fit_line(means, year / 10), level, fit_line(level, year / 10))
+    lines = fit_line(jnp.column_stack([means, level]), year / 10)
+    each, overall = (jax.tree.map(itemgetter(at), lines) for at in (slice(-1), -1))
+    return SeasonalTrends(each, level, overall)

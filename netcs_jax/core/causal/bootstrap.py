@@ -56,9 +56,7 @@ def bootstrap_links(
     capacity = parent_capacity(problem._replace(counted=counts), lags, max_parents)
 
     def one(counted: Array) -> CausalGraph:
-        return discover(
-            problem._replace(counted=counted), jnp.asarray(alpha, float), lags, capacity, fdr
-        )
+        return discover(problem._replace(counted=counted), alpha, lags, capacity, fdr)
 
     if capacity is None:
         graphs = jax.tree.map(lambda *fields: jnp.stack(fields), *map(one, counts))

@@ -74,11 +74,11 @@ def pcmci(
     problem, lags = checked_problem(series, tau_min, tau_max, pc_alpha, keep, segment)
     check_probability("alpha", alpha)
     capacity = parent_capacity(problem, lags, max_parents)
-    return discover(problem, jnp.asarray(alpha, float), lags, capacity, fdr)
+    return discover(problem, alpha, lags, capacity, fdr)
 
 
 def discover(
-    problem: Problem, alpha: Array, lags: range, capacity: int | None, fdr: bool
+    problem: Problem, alpha: Scalar, lags: range, capacity: int | None, fdr: bool
 ) -> CausalGraph:
     """PCMCI on a checked problem."""
     if capacity is None:
@@ -88,7 +88,7 @@ def discover(
 
 @compiled("lags", "capacity", "fdr")
 def _at_capacity(
-    problem: Problem, alpha: Array, lags: range, capacity: int, fdr: bool
+    problem: Problem, alpha: Scalar, lags: range, capacity: int, fdr: bool
 ) -> CausalGraph:
     def one(problem: Problem, alpha: Array) -> CausalGraph:
         return _test_links(find_conditions(problem, lags, capacity), alpha, lags, fdr)
@@ -98,7 +98,7 @@ def _at_capacity(
 
 
 @compiled("lags", "fdr")
-def _test_links(given: Conditions, alpha: Array, lags: range, fdr: bool) -> CausalGraph:
+def _test_links(given: Conditions, alpha: Scalar, lags: range, fdr: bool) -> CausalGraph:
     n_series, samples = len(given.parents), given.samples
     r, conditions, sound = mci_correlations(given.correlation, given.parents, given.n_parents, lags)
     df = samples - 2 - conditions.astype(samples.dtype)

@@ -65,7 +65,7 @@ def pcmci_plus(
     Other arguments are as in `pcmci`. Static: `tau_max`, `max_parents`, `max_neighbours`.
     The result is that of a discrete search, and carries no gradient.
     """
-    values, alpha = (jax.lax.stop_gradient(jnp.asarray(x, float)) for x in (series, pc_alpha))
+    values, alpha = jax.lax.stop_gradient((series, pc_alpha))
     problem, lags = checked_problem(values, 0, tau_max, alpha, keep, segment)
     conditions = find_conditions(problem, lags, parent_capacity(problem, lags, max_parents))
     search = partial(_search, conditions, alpha, len(lags))
@@ -82,7 +82,7 @@ def pcmci_plus(
 
 
 @compiled("n_lags", "capacity")
-def _search(conditions: Conditions, alpha: Array, n_lags: int, capacity: int) -> OrientedGraph:
+def _search(conditions: Conditions, alpha: Scalar, n_lags: int, capacity: int) -> OrientedGraph:
     # Members have queues of their own lengths, so they take turns.
     return sequential_vmap(lambda c, a: _search_one(c, a, n_lags, capacity))(conditions, alpha)
 

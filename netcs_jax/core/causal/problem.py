@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from netcs_jax.core.arrays import (
@@ -27,7 +29,7 @@ class Problem(NamedTuple):
     series: Array
     counted: Array
     """How often each time step counts as a target sample."""
-    levels: Array
+    levels: ArrayLike
 
 
 class Conditions(NamedTuple):
@@ -67,7 +69,9 @@ def checked_problem(
             "first axis."
         )
     check_probability("pc_alpha", pc_alpha)
-    levels = jnp.array(pc_alpha, float, ndmin=1).ravel()
+    # Known levels stay on the host, where an eager search reads them.
+    numpy = jnp if any(map(is_traced, jax.tree.leaves(pc_alpha))) else np
+    levels = numpy.asarray(pc_alpha, values.dtype).ravel()
     if not levels.size:
         raise ValueError("pc_alpha needs at least one level")
     counted = _counted_steps(values, 2 * tau_max, keep, segment)

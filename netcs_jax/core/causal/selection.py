@@ -36,7 +36,7 @@ def candidate_columns(n_series: int, lags: range) -> slice:
 
 @compiled("lags", "capacity")
 def select_with_room(
-    correlation: Array, samples: Array, levels: Array, lags: range, capacity: int
+    correlation: Array, samples: Array, levels: ArrayLike, lags: range, capacity: int
 ) -> Parents:
     """The parents of least AIC over the levels, where a target may have `capacity` of them."""
     candidates = candidate_columns(_n_series(correlation, lags), lags)
@@ -46,7 +46,7 @@ def select_with_room(
     return _least_aic(jax.lax.map(search, levels))
 
 
-def select_eagerly(correlation: Array, samples: Array, levels: Array, lags: range) -> Parents:
+def select_eagerly(correlation: Array, samples: Array, levels: ArrayLike, lags: range) -> Parents:
     """The same for known values, with the room that each level turns out to need."""
     candidates = candidate_columns(_n_series(correlation, lags), lags)
     most, found = candidates.stop - candidates.start, []

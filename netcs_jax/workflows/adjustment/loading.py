@@ -129,7 +129,7 @@ def _refuse_detrended(record: Sampled, values: np.ndarray | None, live: np.ndarr
     elapsed = (record.time - record.time[0]).astype("m8[s]")
     for axis in (record.timeline.step, np.arange(count), elapsed):
         line = core.fit_line(whole, axis.astype(float))
-        if np.all(np.abs(line.slope) < _NO_TREND * line.error):
+        if np.all(np.abs(line.slope) < _NO_TREND * np.asarray(line.error)):
             raise _detrended(record)
 
 

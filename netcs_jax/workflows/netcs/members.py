@@ -11,7 +11,7 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.core.loops import in_chunks
-from netcs_jax.core.netcs import causal_distances, minor_regions, signal_distances
+from netcs_jax.core.netcs import RUNS_AT_ONCE, minor_regions, signal_distances
 from netcs_jax.data.archive.ensemble import Ensemble
 from netcs_jax.data.archive.run import Run
 from netcs_jax.data.grids.grid import Grid
@@ -26,7 +26,6 @@ from netcs_jax.workflows.netcs.settings import Measuring
 # Allows for the rounding of fields that were stored in float32, in kelvin.
 _LEAST_EIGENVALUE = 1e-7
 EFFECTS = "ace", "acs", "amce"
-_AT_ONCE = 16
 
 
 def node_index(network: xr.Dataset) -> np.ndarray:
@@ -53,11 +52,6 @@ def core_network(result: xr.Dataset, min_coverage: Any) -> core.ReferenceNetwork
     )
     regions = map(put, (status, mask, area, strength, signals, nodes))
     return core.ReferenceNetwork(*regions, causal=causal, min_coverage=put(min_coverage, float))
-
-
-def causal_effects_of(causal: core.CausalNetwork, signals: np.ndarray) -> tuple[Any, Any]:
-    """The effects in `signals[run, time, node]`, and their D_ACE [run, reference]."""
-    return in_chunks(jax.vmap(partial(causal_distances, causal)), _AT_ONCE, signals)
 
 
 def reductions(runs: Sequence[Run], network: xr.Dataset, settings: Measuring) -> list[Job]:
@@ -156,7 +150,7 @@ def score_members(
 def _distances(network: xr.Dataset, runs: xr.Dataset, settings: Measuring) -> dict[str, tuple]:
     measure = jax.vmap(partial(signal_distances, core_network(network, settings.min_coverage)))
     found = in_chunks(
-        measure, _AT_ONCE, runs["member_signal"].values, runs["member_coverage"].values
+        measure, RUNS_AT_ONCE, runs["member_signal"].values, runs["member_coverage"].values
     )
     for at in np.flatnonzero(np.isnan(found.wwd))[:1]:
         label = f"{runs['member'].values[at]} ({runs['member_source'].values[at]})"

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.core.netcs import DEFAULT_NODES, causal_network
+from netcs_jax.core.netcs import DEFAULT_NODES, causal_network, refitted
 from netcs_jax.data.archive.run import Run
 from netcs_jax.data.grids.regridding import bilinear
 from netcs_jax.errors import InputError, naming
@@ -16,14 +16,7 @@ from netcs_jax.execution.cache import Cache
 from netcs_jax.workflows.causal import discovery
 from netcs_jax.workflows.edge import require_ok
 from netcs_jax.workflows.fields import anomalies
-from netcs_jax.workflows.netcs.members import (
-    EFFECTS,
-    causal_effects_of,
-    checker,
-    masks_of,
-    node_index,
-    reductions,
-)
+from netcs_jax.workflows.netcs.members import EFFECTS, checker, masks_of, node_index, reductions
 from netcs_jax.workflows.netcs.reduction import regridded
 from netcs_jax.workflows.netcs.regions import NO_LINKS, RESOLUTION, find_regions, own_regions
 from netcs_jax.workflows.netcs.settings import Measuring, Nodes, Search
@@ -64,7 +57,7 @@ def _network(references: list[Run], search: Search, settings: Measuring) -> xr.D
     causal = causal_network(signals, *masks_of(network, "mask", nodes), settings.discovery)
     if causal.status != core.Status.UNORIENTED:
         require_ok(causal.status, f"{references[0].label}: finding the causal graph")
-    effects = causal_effects_of(causal, signals)[0]
+    effects = refitted(causal.graph, signals)
     for name in EFFECTS:
         network[f"reference_{name}"] = ("reference", "node"), getattr(effects, name)
     network["path_coefficient"] = ("cause", "effect", "lag"), effects.coefficients[0]

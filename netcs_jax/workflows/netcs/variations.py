@@ -1,14 +1,17 @@
 """A netCS result's distances under other values of δ, and with other nodes."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
+import jax
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.core.netcs import causal_network
-from netcs_jax.workflows.netcs.members import causal_effects_of, masks_of, node_index
+from netcs_jax.core.loops import in_chunks
+from netcs_jax.core.netcs import RUNS_AT_ONCE, causal_distances, causal_network
+from netcs_jax.workflows.netcs.members import masks_of, node_index
 
 _MOST_SWAPS = 9
 _MEMBERS_AT_ONCE = 300
@@ -24,7 +27,8 @@ def with_variations(result: xr.Dataset, discovery: core.Discovery) -> xr.Dataset
             result[f"{x}_{prefix}signal"].values[..., nodes] for x in ("reference", "member")
         ]
         causal = causal_network(signals[0], *masks_of(result, f"{prefix}mask", nodes), discovery)
-        d_ace = causal_effects_of(causal, signals[1])[1].mean(axis=1)
+        measure = jax.vmap(partial(causal_distances, causal))
+        d_ace = in_chunks(measure, RUNS_AT_ONCE, signals[1])[1].mean(axis=1)
         rows += [(kind, label, wwd, d_ace)] * bool(np.isfinite(wwd + d_ace).all())
     if not rows:
         return result
