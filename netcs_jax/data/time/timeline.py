@@ -9,7 +9,7 @@ import xarray as xr
 from netcs_jax.data.time.months import month_numbers
 from netcs_jax.errors import InputError
 
-_INITIALS = "JFMAMJJASOND"
+MONTH_INITIALS = "JFMAMJJASOND"
 _SHORT_RECORD_YEARS, _SMOOTHING_DAYS = 30, 31
 
 
@@ -70,7 +70,7 @@ def season_months(seasons: str | Sequence[str]) -> dict[str, list[int]]:
         if name in ("ALL", "ANNUAL"):
             found["all"] = list(range(12))
             continue
-        starts = [at for at in range(12) if (2 * _INITIALS).startswith(name, at)]
+        starts = [at for at in range(12) if (2 * MONTH_INITIALS).startswith(name, at)]
         if len(starts) != 1 or len(name) > 12:
             raise InputError(
                 f"A season is 'all' or the initials of consecutive months, not {season!r}"

@@ -7,10 +7,8 @@ import xarray as xr
 
 from netcs_jax.data.archive.sampled import LEAST_SHARE, Sampled
 from netcs_jax.data.time.months import Years, month_name, within
-from netcs_jax.data.time.timeline import season_months
+from netcs_jax.data.time.timeline import MONTH_INITIALS, season_months
 from netcs_jax.errors import InputError
-
-_INITIALS = "JFMAMJJASOND"
 
 
 class Season(NamedTuple):
@@ -29,7 +27,7 @@ class Season(NamedTuple):
         if len(starts := [month for month in held if (month - 1) % 12 not in held]) > 1:
             raise InputError(f"{temperature.label}: it holds several seasons; name one")
         months = [(starts[0] + offset) % 12 for offset in range(len(held))]
-        return cls("".join(_INITIALS[month] for month in months), months)
+        return cls("".join(MONTH_INITIALS[month] for month in months), months)
 
     def year(self, months: np.ndarray) -> np.ndarray:
         """The year in which the season ends that a month is in, or comes before."""
