@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/netcs demo --out netcs-demo --overwrite
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile --unoptimised -m "not slow"
 
 test-slow: $(VENV)/installed-test
 	$(BIN)/pytest -n 2 -m slow tests

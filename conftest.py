@@ -25,6 +25,17 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--unoptimised", action="store_true", help="compile quickly, to slower code")
+
+
+def pytest_configure(config):
+    if config.getoption("--unoptimised"):
+        # XLA aborts on a flag that it does not know, and the second is known to be in 0.10.
+        flags = ["--xla_backend_optimization_level=0", "--xla_cpu_use_fusion_emitters=false"]
+        os.environ["XLA_FLAGS"] = " ".join(flags[: 1 + jax.__version__.startswith("0.10.")])
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
     """Shares compiled code between this run's workers and the processes that they start."""

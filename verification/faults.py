@@ -189,6 +189,7 @@ def is_caught(name, compiled):
             *("-x", "-k", fault.among),
             "-q",
             "--tb=short",
+            "--unoptimised",
             "--hypothesis-profile=first",
             f"verification/test_{fault.checks}.py",
         )

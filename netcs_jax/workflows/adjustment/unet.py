@@ -50,7 +50,7 @@ def require_fitting(stored: xr.Dataset, network: core.UNet, study: Study) -> Non
         ("temperature", network.fixed[2], train.temperature),
     ):
         # A network that was built with no scales has ones.
-        ratio = float(np.mean(np.asarray(scale)) / spread(values).mean())
+        ratio = np.asarray(scale).mean() / np.asarray(spread(values)).mean()
         fitting[f"spreads of {name}"] = (
             not np.ptp(np.asarray(scale)) or 1 / _MOST_RATIO < ratio < _MOST_RATIO
         )
