@@ -114,10 +114,11 @@ def maps_and_temperatures(random):
 
 
 def linked_fields(random):
-    """Two fields whose four regions follow one process, with noise and a missing month."""
+    """Two fields whose four regions follow one process, with a common part and a gap."""
     process = synthetic.stable_var(4, 2, links_per_series=2, coupling=(0.4, 0.5))
     fields = [process.simulate(120, random.integers(2**31)).repeat(3, axis=1) for _ in "ab"]
     fields = np.array(fields) + 0.3 * random.normal(size=(2, 120, 12))
+    fields += 0.8 * random.normal(size=(2, 120, 1))
     fields[1, 5] = np.nan
     return tuple(fields)
 
@@ -159,8 +160,8 @@ def relation(x, y, at):
     return found.curves, found.spread, found.skill
 
 
-def tuned_ridge(x, y, g):
-    fit = core.windowed_ridge(x, y, g, WINDOWS, folds=FOLDS, score=True)
+def tuned_ridge(x, y, g, penalty=None):
+    fit = core.windowed_ridge(x, y, g, WINDOWS, penalty=penalty, folds=FOLDS, score=True)
     return fit.warming, fit.left_out
 
 
@@ -378,7 +379,8 @@ CONTRACTS = {
         "x y g x*x -> y",
         lambda a, b, x, y, g, penalty: (x + b * g[:, None], y, g, penalty),
     ),
-    "windowed_ridge": Contract(flows, tuned_ridge, "x+ y g+ -> y/g y"),
+    # float32 leaves out the three least penalties. With the same ones it has a test of its own.
+    "windowed_ridge": Contract(flows, tuned_ridge, "x+ y g+ -> y/g y", single=1e-2),
     "memory_ridge": Contract(
         flows,
         lambda x, y, g: core.memory_ridge(x, y, g, PATCH, FOLDS, n_modes=4, n_iterations=2).warming,

@@ -72,6 +72,14 @@ def test_invariant_jit_vmap_float32_and_gradient(name):
         check_gradient(call, members[0], gradient == "exact")
 
 
+@pytest.mark.slow
+def test_tuned_ridge_in_float32_among_the_same_penalties():
+    arguments = *contracts.flows(np.random.default_rng(0)), [1.0, 30.0, 1000.0]
+    with jax.enable_x64(False):
+        in_float32 = numbers(FOR_FLOAT32["windowed_ridge"].call(*arguments))
+    assert_allclose(in_float32, numbers(contracts.tuned_ridge(*arguments)), 0, 1e-4)
+
+
 def check_gradient(call, point, exact):
     def size(*arguments):
         floats = [x for x in jax.tree.leaves(call(*arguments)) if x.dtype == float]

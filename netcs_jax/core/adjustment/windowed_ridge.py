@@ -78,7 +78,8 @@ def windowed_ridge(
 
     Args:
         penalty: λ of RSS + λ·|β|², or several, among which each target takes the one with the least
-            error on `folds`. By default 10⁻⁷, 10⁻⁶, … 1 times steps × predictors.
+            error on `folds`. By default 10⁻⁷, 10⁻⁶, … 1 times steps × predictors, less
+            those that drown in the rounding of float32.
         score: also give `left_out`, by nested cross-validation. Static.
     """
     field = shaped("circulation", circulation, time=None, cell=windows.n_cells)
