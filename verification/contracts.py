@@ -413,7 +413,7 @@ CONTRACTS = {
     ),
     "trend_weights": Contract(
         normal(60, 60),
-        lambda x, gaps: core.trend_weights(np.arange(60), gaps > -1.5) @ x,
+        lambda x, gaps: core.trend_weights(np.arange(60), (gaps > 0) | (np.arange(60) % 5 > 0)) @ x,
         "x+ g -> x",
         lambda a, b, x, gaps: (x + b * CYCLE[:60, 0], gaps),
     ),

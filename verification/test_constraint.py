@@ -68,8 +68,9 @@ def test_pcmci_finds_the_true_graph_with_false_links_at_the_stated_rate():
 @pytest.mark.parametrize("tie", [0.0, 1.0])
 @pytest.mark.slow
 def test_weights_find_the_truth_only_where_dynamics_carry_it(tie):
+    """The default's calibration widens σ when the tie is strong, so its gain takes many worlds."""
     gains, ranks = {None: [], 0.5: []}, []
-    for seed in range(8):
+    for seed in range(24):
         world = synthetic.pseudo_ensemble(24, 1, tie=tie, resolution=10, seed=seed)
         scored = ncs.constrain(world.members(), world.reference(), regions=world.mask, resamples=0)
         for sigma, found in gains.items():
