@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from netcs_jax.errors import InputError
 
+_SCRATCH = ".writing-"
 _OUTPUTS: ContextVar[list[Path]] = ContextVar("outputs")
 
 
@@ -21,7 +22,7 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
+        with TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch:
             yield Path(scratch)
             files = (path for path in Path(scratch).rglob("*") if path.is_file())
             moves = {folder / path.relative_to(scratch): path for path in files}
@@ -32,7 +33,8 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
                 moves[path].replace(path)
     # NetCDF reports a full disk as a RuntimeError.
     except RuntimeError as error:
-        raise OSError(f"{folder} cannot be written; is the disk full? ({error})") from error
+        shown = folder.parent if folder.name.startswith(_SCRATCH) else folder
+        raise OSError(f"{shown} cannot be written; is the disk full? ({error})") from error
 
 
 @contextmanager

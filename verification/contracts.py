@@ -118,7 +118,7 @@ def linked_fields(random):
     process = synthetic.stable_var(4, 2, links_per_series=2, coupling=(0.4, 0.5))
     fields = [process.simulate(120, random.integers(2**31)).repeat(3, axis=1) for _ in "ab"]
     fields = np.array(fields) + 0.3 * random.normal(size=(2, 120, 12))
-    fields += 0.8 * random.normal(size=(2, 120, 1))
+    fields += 2.5 * random.normal(size=(2, 120, 1))
     fields[1, 5] = np.nan
     return tuple(fields)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.arrays import ArrayLike, divide
+from netcs_jax.core.arrays import ArrayLike, divide, unitless
 from netcs_jax.core.checks import compiled
 
 
@@ -60,5 +60,6 @@ def wwd(
     padding, do not count. NaN if no region has strength or one that has is wholly missing.
     """
     distance = jax.vmap(wasserstein, in_axes=1)(signals, reference)
+    strength = unitless(strength)
     mean = divide(strength @ jnp.where(strength == 0, 0, distance), strength.sum())
     return jnp.where((strength.sum() > 0) & jnp.all(strength >= 0), mean, jnp.nan)
