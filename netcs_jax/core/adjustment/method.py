@@ -13,7 +13,7 @@ from jaxtyping import Array
 from netcs_jax.core.adjustment.folds import Folds, year_folds
 from netcs_jax.core.adjustment.sample import Sample, Weather
 from netcs_jax.core.adjustment.trends import fit_line
-from netcs_jax.core.arrays import is_traced, shaped
+from netcs_jax.core.arrays import ArrayLike, is_traced, shaped
 from netcs_jax.core.checks import Method, compiled
 
 Details = dict[str, tuple]
@@ -48,7 +48,7 @@ class Adjustment(Method):
     def folds(self, sample: Sample) -> Folds:
         return year_folds(sample.year, self.n_folds)
 
-    def cross_validate(self, sample: Sample) -> tuple[Any, Array]:
+    def cross_validate(self, sample: Sample) -> tuple[Any, ArrayLike]:
         """The fit, and each step's prediction by a fit that never saw its fold's temperature."""
         fitted, predicted = self.fit(sample), np.zeros(sample.temperature.shape)
         fold_of = np.asarray(self.folds(sample).year) % self.n_folds
