@@ -62,7 +62,7 @@ class UNetAdjustment(Adjustment):
         # What it was trained on, so that a later r2 can leave those years out.
         if self.already_seen is not None and (seen := [*self.already_seen, *train.weather]):
             runs = np.repeat(np.arange(len(seen), dtype=np.int32), [len(x.date) for x in seen])
-            dates, probes = map(jnp.concatenate, zip(*seen, strict=True))
+            dates, probes = map(np.concatenate, zip(*seen, strict=True))
             details["unet_seen_run"] = ("unet_step",), runs
             details["unet_seen_date"] = ("unet_step",), dates.astype(np.int32)
             details["unet_seen_weather"] = ("unet_step", "unet_probe"), probes
