@@ -142,7 +142,9 @@ FAULTS = {
         "adjustment_core",
     ),
     "analogues from the own year": Fault("usable &= years", "usable = years", "adjustment_core"),
-    "December in the wrong winter": Fault(" + (months % 12 > self.months[-1])", "", "adjustment"),
+    "December in the wrong winter": Fault(
+        " + (months % 12 > self.months[-1])", "", "adjustment", "a_winter_is"
+    ),
     "streamfunction with the wrong sign": Fault("= -radius / 2", "= radius / 2", "adjustment_core"),
     "the solver in the data's own units": Fault(
         "scale = inverse_root(jnp.diagonal(matrix), jnp.diagonal(matrix) > 0)",
