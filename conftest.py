@@ -1,5 +1,6 @@
 """Settings and data that `tests/` and `verification/` share."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -49,6 +50,15 @@ def compile_cache(tmp_path_factory):
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """Linux allows a process 65,530 memory maps, and each compiled kernel keeps three."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(scope="session")

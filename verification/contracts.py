@@ -412,10 +412,10 @@ CONTRACTS = {
         with_gaps, trends, "y+ a -> y", lambda a, b, y, area: (y + b * np.arange(4), area), "finite"
     ),
     "trend_weights": Contract(
-        normal(60, 60),
+        normal((60, 8), 60),
         lambda x, gaps: core.trend_weights(np.arange(60), (gaps > 0) | (np.arange(60) % 5 > 0)) @ x,
         "x+ g -> x",
-        lambda a, b, x, gaps: (x + b * CYCLE[:60, 0], gaps),
+        lambda a, b, x, gaps: (x + b * CYCLE[:60], gaps),
     ),
     "reference_network": Contract(
         linked_fields,

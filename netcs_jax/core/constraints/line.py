@@ -48,6 +48,8 @@ def linear_constraint_skill(
 ) -> Skill:
     """The perfect-model test of `linear_constraint` on model means; see `perfect_model_skill`."""
     groups = groups_or_models(group, len(target))
+    # In float32 a large offset would take the digits that a skill near zero needs.
+    predictor, target = predictor - jnp.nanmean(predictor), target - jnp.nanmean(target)
     means, allowed = (
         model_means(predictor, model, n_models=len(target)),
         outside(groups, model, target),
