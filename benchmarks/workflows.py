@@ -25,6 +25,9 @@ from timing import ERSST, NETCS, READ, cold_and_warm, header, process, row, seco
 
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
+from netcs_jax.workflows.adjustment.loading import Recipe
+from netcs_jax.workflows.adjustment.opening import Opener
+from netcs_jax.workflows.adjustment.preparation import Needs, prepare
 
 SIZES = "small", "usual", "tenfold"
 
@@ -143,21 +146,9 @@ def run_files(folder: Path) -> tuple[Path, ...]:
 
 
 def core_adjust(folder: Path) -> Callable[[], Any]:
-    fields = [
-        x.sel(time=x["time.season"] == "JJA") for x in map(ncs.open_field, run_files(folder)[:2])
-    ]
-    temperature, heights = (x.values.reshape(len(x), -1) for x in fields)
-    lat, lon, year = (fields[0][name].values for name in ("lat", "lon", "time.year"))
-    windows = core.windows(lat, lon, lat.repeat(len(lon)), np.tile(lon, len(lat)))
-    return partial(
-        core.windowed_ridge,
-        heights,
-        temperature,
-        year / 100,
-        windows,
-        folds=core.year_folds(year),
-        score=True,
-    )
+    inputs = Opener().members(*run_files(folder))[None]
+    sample = prepare(inputs, [], "JJA", None, Needs(5, 40.0, True, 1, Recipe())).run
+    return partial(core.Blend().cross_validate, sample)
 
 
 WORKFLOWS = {
@@ -196,7 +187,7 @@ WORKFLOWS = {
         lambda x: (x / "fields/distances.nc", x / "targets.csv"),
     ),
     "adjust": Workflow(
-        ((12, 20), (5, 45), (5, 450)),
+        ((12, 30), (5, 45), (5, 450)),
         write_run,
         core_adjust,
         lambda x, **method: ncs.adjust(*run_files(x), season="JJA", **method),
@@ -214,6 +205,7 @@ WORKFLOWS |= {
         ("analogues", "analogues.analogues"),
         ("dea", "dea.dea"),
         ("memory", "memory.memory_ridge"),
+        ("ridge", "ridge_method.windowed_ridge"),
         ("unet", "unet_method.train_unet"),
     )
 }

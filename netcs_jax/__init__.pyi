@@ -11,6 +11,7 @@ from .data.grids.grid import nearest_neighbours as nearest_neighbours
 from .data.results import save_result as save_result
 from .errors import InputError as InputError
 from .workflows.adjustment.streamfunction import streamfunction as streamfunction
+from .workflows.adjustment.trends import area_trends as area_trends, split_event as split_event
 from .workflows.adjustment.unet import open_unet as open_unet, save_unet as save_unet
 from .workflows.adjustment.workflow import adjust as adjust, open_sample as open_sample
 from .workflows.causal.tigramite import (
@@ -33,7 +34,10 @@ from .workflows.handover import to_core as to_core
 from .workflows.netcs.regions import find_regions as find_regions
 from .workflows.netcs.workflow import constrain as constrain, score as score
 from .workflows.results import open_result as open_result
-from .workflows.scoring.adjustment import score_adjustment as score_adjustment
+from .workflows.scoring.adjustment import (
+    score_adjustment as score_adjustment,
+    with_truth as with_truth,
+)
 from .workflows.scoring.causal import score_discovery as score_discovery
 from .workflows.scoring.constraints import score_weighting as score_weighting
 from .workflows.scoring.regions import score_regions as score_regions

@@ -17,7 +17,7 @@ _SOUTH, _NORTH = 15.0, 75.0
 _ZONAL, _MERIDIONAL = np.arange(1, 13), np.arange(1, 7)
 _HEIGHT_SPREAD, _WEATHER_DAYS = 55.0, 6.0
 _DECADAL_SHARE, _DECADAL_DAYS = 0.12, 8.0 * _YEAR
-_HEIGHT_PER_KELVIN = 31.0
+_HEIGHT_PER_KELVIN, _THICKNESS_PER_KELVIN, _WAVES_PER_KELVIN = 31.0, 10.0, 0.6
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Complications:
     """Heights rise by 31 m per kelvin of GMST."""
     noise: bool = True
     """0.7 K of daily weather that heights do not show; the twin shares 70 % of its variance."""
+    forced_circulation: bool = False
+    """The waves follow the forced warming, in the twin too: by 0.6 daily spreads a kelvin."""
+    thickness: bool = False
+    """Heights rise by 10 m for each kelvin of the air below, be that weather or warming."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -113,7 +117,9 @@ def nudged_pair(
     # One more year lets the soil and the air spin up.
     days = _YEAR * (len(labels) + 1)
 
-    height, southerly, westerly = _waves(random, days, lat, lon, on)
+    elapsed = np.linspace(0, 1, days)
+    forced = warming * days / 3650 * (0.6 + 0.4 * elapsed) * elapsed
+    height, southerly, westerly = _waves(random, forced, lat, lon, on)
     heating = _heating(height / _HEIGHT_SPREAD, southerly, westerly, land, on)
     shared = random.standard_normal(heating.shape, np.float32)
     pattern = np.where(land, 1.4, 0.8) * (1 + (lat - 45) / 100) if on.warming_contrast else 1.0
@@ -138,11 +144,12 @@ def nudged_pair(
         means = gmst.reshape(-1, _YEAR).mean(axis=1)[1:]
         return pd.Series(means, pd.Index(labels, name="year"), name="gmst")
 
-    elapsed = np.linspace(0, 1, days)
-    weather, gmst = weather_and_gmst(warming * days / 3650 * (0.6 + 0.4 * elapsed) * elapsed)
+    weather, gmst = weather_and_gmst(forced)
     twin_weather, twin_gmst = weather_and_gmst(0.0)
     height += 5850 - 9 * (lat - _SOUTH) + 80 * season
     height += _HEIGHT_PER_KELVIN * on.height_warming * gmst
+    if on.thickness:
+        height += _THICKNESS_PER_KELVIN * (weather + (pattern - 1) * gmst)
     return NudgedPair(
         ForcedRun(
             labelled(climate + weather + pattern * gmst, "tas", "K"),
@@ -165,16 +172,22 @@ def _red_noise(random: np.random.Generator, days: int, carried: np.ndarray) -> n
 
 
 def _waves(
-    random: np.random.Generator, days: int, lat: np.ndarray, lon: np.ndarray, on: Complications
+    random: np.random.Generator,
+    forced: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+    on: Complications,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Height in m, and its geostrophic southerly and westerly wind in units of their spread."""
     zonal, meridional = (x.ravel() for x in np.meshgrid(_ZONAL, _MERIDIONAL))
-    total = zonal**2 + (2 * meridional) ** 2
+    days, total = len(forced), zonal**2 + (2 * meridional) ** 2
     # Rossby's dispersion relation, in radians a day.
     frequency = on.travelling_waves * zonal * (0.12 - 3.5 / (total + 10))
     amplitude = _red_noise(random, days, np.exp(-1 / _WEATHER_DAYS - 1j * frequency))
     slow = _red_noise(random, days, np.full(len(total), np.exp(-1 / _DECADAL_DAYS)))
     amplitude += on.decadal_variability * _DECADAL_SHARE * slow
+    if on.forced_circulation:
+        amplitude += _WAVES_PER_KELVIN * np.outer(forced - forced.mean(), np.exp(2.4j * total**2))
 
     # The channel is wider than the grid, so that no row is a node of every wave.
     across = np.outer(meridional, np.pi * (lat.ravel() - 5) / 80)

@@ -203,8 +203,13 @@ def detrended(field):
         (lambda t, c, g: (ncs.anomalies(t, detrend=True), c, g), {}, "detrended"),
         (lambda t, c, g: (detrended(t.astype(float)), c, g), {}, "detrended"),
         (lambda *run: run, {"period": (1990, 2011)}, "do not cover"),
-        (lambda *run: run, {"method": "lasso"}, "one of ridge"),
+        (lambda *run: run, {"method": "lasso"}, "one of blend, ridge"),
         (lambda *run: run, {"train": ["a.nc"]}, "train must be"),
+        (lambda *run: run, {"method": ["ridge", "analogues"]}, "library is too short"),
+        (lambda *run: run, {"epochs": 3}, "epochs is for the method unet"),
+        (lambda *run: run, {"method": "blend", "penalty": 3}, "penalty is for the method ridge"),
+        (lambda *run: run, {"members": "apart"}, "dimension member"),
+        (lambda *run: run, {"method": "unet", "covariates": {"x": [1]}}, "cannot hold covariates"),
     ],
 )
 def test_bad_input_names_its_cause(run, spoil, options, cause):
@@ -212,17 +217,18 @@ def test_bad_input_names_its_cause(run, spoil, options, cause):
         ncs.adjust(*spoil(*run), season="DJF", **options)
 
 
+@pytest.mark.slow
 def test_the_command_on_monthly_stations(run, tmp_path, capsys):
     stations = as_stations(run.temperature[:, 1:3, :4].resample(time="MS").mean())
     files = run._replace(temperature=stations).write(tmp_path)
-    options = "--method", "ridge", "analogues", "--train", 2001, 2008, "--penalty", 10
+    options = "--method", "ridge", "blend", "--train", 2001, 2008
     assert netcs("adjust", *files, *options, "--out", tmp_path) == 0
     assert "Monthly tas at 8 stations" in capsys.readouterr().out
     result = ncs.open_result(tmp_path)
     assert result.dynamic.dims == ("method_name", "time", "station")
     assert (result.r2.median("station") > 0).all()
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert len(re.findall('src="data:image/png', page)) == 4
+    assert len(re.findall('src="data:image/png', page)) == 5
 
 
 def test_a_result_stored_in_format_1_still_opens_and_draws(tmp_path):

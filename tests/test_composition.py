@@ -247,13 +247,13 @@ def test_a_new_adjustment_gets_cross_validation_scores_and_the_report(tmp_path):
 @pytest.mark.parametrize(
     "method",
     [
-        *(core.Ridge(penalty=100.0), Local(), slowly(core.ConstructedAnalogues())),
-        *map(slowly, (core.DEA(), core.Memory(), core.UNetAdjustment(1))),
+        *(core.Ridge(penalty=100.0), Local(), slowly(core.ConstructedAnalogues(least_years=5))),
+        *map(slowly, (core.DEA(), core.Memory(), core.Blend(), core.UNetAdjustment(1))),
     ],
     ids=lambda method: type(method).__name__,
 )
 def test_a_stored_fit_gives_the_dynamic_part_inside_jit_and_grad(method, tmp_path):
-    result = ncs.adjust(*forced_run(0), method=method, season="DJF")
+    result = ncs.adjust(*forced_run(0), method=method, season="DJF", in_sample=True)
     ncs.save_result(result, tmp_path / "result.nc")
     fitted, sample = ncs.to_core(tmp_path), ncs.open_sample(tmp_path, *forced_run(0))
     expected = result.dynamic.values.reshape(len(result.time), -1)

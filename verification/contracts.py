@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import fields
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 from netcs_jax import core, synthetic
+from netcs_jax.data.grids.grid import Grid
 from verification import test_adjustment_core, test_regions
 from verification.test_adjustment_core import weather
 from verification.test_regions import smooth_field
@@ -153,6 +155,12 @@ def with_gaps(random):
 def trends(means, area):
     found = core.seasonal_trends(means, np.arange(10), area)
     return found.trend.slope, found.area_mean, found.area_trend.error
+
+
+def drift(maps):
+    blank = dict.fromkeys(x.name for x in fields(core.Sample))
+    given = {"circulation": maps, "year": YEAR, "grid": Grid((40.0, 50.0), (0.0, 10.0, 20.0))}
+    return core.circulation_drift(core.Sample(**blank | given))
 
 
 def relation(x, y, at):
@@ -411,6 +419,27 @@ CONTRACTS = {
     "seasonal_trends": Contract(
         with_gaps, trends, "y+ a -> y", lambda a, b, y, area: (y + b * np.arange(4), area), "finite"
     ),
+    "trend_errors": Contract(
+        lambda random: (*normal((20, 4), (20, 4), (20, 1))(random), *positive(4)(random)),
+        lambda y, d, g, area: core.trend_errors(y, d, np.arange(20), g, area, 3.0),
+        "y+ y g+ a -> y",
+        lambda a, b, y, d, g, area: (y + b * np.arange(20)[:, None], d, g, area),
+        "finite",
+    ),
+    "event_errors": Contract(
+        normal((12, 4), 4),
+        lambda y, error: core.event_errors(y, np.arange(12), np.arange(12) == 3, error),
+        "y+ y -> y",
+        lambda a, b, y, error: (y + b * (np.arange(12) == 3)[:, None], error),
+    ),
+    "significant_trends": Contract(
+        lambda random: (3 * random.normal(size=30), *positive(30)(random)),
+        core.significant_trends,
+        "y y -> 1",
+        lambda a, b, y, error: (-y, error),
+        None,
+    ),
+    "circulation_drift": Contract(normal((200, 2, 3)), drift, "x+ -> 1", gradient=None),
     "trend_weights": Contract(
         normal((60, 8), 60),
         lambda x, gaps: core.trend_weights(np.arange(60), (gaps > 0) | (np.arange(60) % 5 > 0)) @ x,

@@ -142,6 +142,9 @@ FAULTS = {
         "adjustment_core",
     ),
     "analogues from the own year": Fault("usable &= years", "usable = years", "adjustment_core"),
+    "a trend's error without autocorrelation": Fault(
+        "(1 + memory) / (1 - memory)", "1 + 0 * memory", "adjustment_core", "red_noise"
+    ),
     "December in the wrong winter": Fault(
         " + (months % 12 > self.months[-1])", "", "adjustment", "a_winter_is"
     ),

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, strategies as st
 from jax.flatten_util import ravel_pytree
 from scipy import stats
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
+from statsmodels.stats.multitest import fdrcorrection
 
 from netcs_jax import core
 from verification.claims import assert_allclose, assert_array_equal, assert_that
@@ -125,7 +127,10 @@ def test_left_out_predictions_never_saw_their_folds_temperature(method):
     flow, temperature, gmst = weather(1)
     fold = YEAR % 5 == 3
     spoiled = np.where(fold[:, None], 30 * weather(2)[1], temperature)
-    clean, other = (method(flow, values, gmst).left_out for values in (temperature, spoiled))
+    fits = [method(flow, values, gmst) for values in (temperature, spoiled)]
+    if method is not tuned_dea:
+        assert_allclose(*(fit.left_out_dynamic[fold] for fit in fits), 0, 1e-6, equal_nan=False)
+    clean, other = (fit.left_out for fit in fits)
     assert_allclose(clean[fold], other[fold], 0, 1e-6, equal_nan=False)
     assert_that(np.abs(clean - other)[~fold].mean(), ">", 1)
 
@@ -214,7 +219,8 @@ def test_analogues_equal_a_pseudoinverse_when_all_the_nearest_are_drawn():
     flow, library, warmth = flow[:3] - 100, flow[30:] - 100, temperature[30:]
     options = {"allowed": np.ones((3, 170), bool), "n_nearest": 30, "n_drawn": 30, "n_draws": 2}
     found = core.analogues(jax.random.key(0), flow, library, warmth, **options)
-    detrended = residuals(warmth, np.vander(np.linspace(-1, 1, 170), 3))
+    curve = np.vander(np.linspace(-1, 1, 170), 3)
+    library, detrended = residuals(library, curve), residuals(warmth, curve)
     for field, dynamic in zip(flow, found.dynamic, strict=True):
         nearest = np.linalg.norm(library - field, axis=1).argsort()[:30]
         assert_allclose(
@@ -262,3 +268,36 @@ def test_trends_and_their_scores_equal_scipy(seed, cells, gaps, scale):
 def test_a_season_with_too_many_gaps_has_no_mean():
     series = np.where(np.isin(np.arange(200), [0, 1, 20, 21, 22]), np.nan, YEAR)
     assert_array_equal(core.seasonal_means(series, YEAR, n_seasons=10), [0, np.nan, *range(2, 10)])
+
+
+def red_noise(random, memory, seasons, series):
+    return lfilter([1], [1, -memory], random.normal(size=(100 + seasons, series)), axis=0)[100:]
+
+
+@pytest.mark.truth
+@pytest.mark.parametrize("memory", [0, 0.3, 0.6])
+def test_errors_hold_the_trend_of_red_noise_at_one_place_and_at_many(memory):
+    noise, year = red_noise(np.random.default_rng(0), memory, 40, 2000), np.arange(40)
+    trend = np.abs(core.fit_line(noise, year / 10).slope)
+
+    def errors(means):
+        area = np.ones(means.shape[1])
+        return core.trend_errors(means, 0 * means, year, np.zeros((40, 0)), area, 1.0).dynamic[:-1]
+
+    for error in (errors(noise), jax.vmap(errors)(noise.T[:, :, None])[:, 0]):
+        assert_allclose(np.mean(trend < 1.96 * error), 0.95, 0, 0.025)
+
+
+@pytest.mark.truth
+def test_the_interval_of_an_event_holds_its_rate():
+    residual, year = np.random.default_rng(0).normal(size=(20, 4000)), np.arange(20)
+    error = core.event_errors(residual, year, year == 7, np.zeros(4000))
+    assert_allclose(np.mean(np.abs(residual[7]) < 1.96 * error), 0.95, 0, 0.015)
+
+
+@pytest.mark.program
+def test_significant_trends_equal_statsmodels():
+    trend = np.random.default_rng(0).normal(size=300) + 3 * (np.arange(300) < 60)
+    expected = fdrcorrection(2 * stats.norm.sf(np.abs(trend[1:])), 0.1)[0]
+    trend[0] = np.nan
+    assert_array_equal(core.significant_trends(2 * trend, np.full(300, 2), 0.1), [False, *expected])

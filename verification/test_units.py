@@ -138,6 +138,9 @@ def test_evaluate_in_other_units(families, first, second, offset):
     assert_same(found, expected, dict.fromkeys(("f1", "loadings", "causal_value"), 1), 1e-5)
 
 
+SHORT_LIBRARY = ncs.core.ConstructedAnalogues(least_years=5)
+
+
 @cache
 def forced():
     return ncs.synthetic.nudged_pair(0, years=(2001, 2011), resolution=12).forced
@@ -149,15 +152,17 @@ def adjusted(**options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["ridge", "analogues", "dea", "memory", "unet"])
+@pytest.mark.parametrize("method", ["ridge", "analogues", "dea", "blend", "unet"])
 @over_units
 def test_adjust_in_other_units(method, first, second, offset):
     run = forced()
     options = {"method": method, "season": "DJF", "circulation_kind": "height"}
+    options |= {"method": SHORT_LIBRARY} if method == "analogues" else {}
     options |= {"epochs": 1} if method == "unet" else {}
     changed = in_units(run.temperature, first, offset), in_units(run.circulation, second, offset)
     found = ncs.adjust(*changed, run.gmst + offset, **options)
     factors = dict.fromkeys(("dynamic", "thermodynamic_trend", "residual_area_mean"), 10.0**first)
+    factors["dynamic_trend_error"] = 10.0**first
     # The network is float32, and training amplifies its rounding.
     tolerance = 1e-2 if method == "unet" else 1e-6
     assert_same(found, adjusted(**options), factors | {"r2": 1}, tolerance)

@@ -9,7 +9,7 @@ import xarray as xr
 
 import netcs_jax as ncs
 from netcs_jax.errors import InputError
-from netcs_jax.workflows.scoring.adjustment import against_twin, true_means, true_trend
+from netcs_jax.workflows.scoring.adjustment import against_truth
 from netcs_jax.writing import staged
 
 _ENSEMBLE_OPTIONS = {
@@ -85,19 +85,15 @@ def _evaluate(
 
 
 def _adjust(
-    saved: Callable, progress: bool, method: Sequence[str] = ("ridge", "memory"), seed: int = 0
+    saved: Callable, progress: bool, method: Sequence[str] = ("blend", "ridge"), seed: int = 0
 ) -> tuple[xr.Dataset, str, str]:
     earlier, pair = (ncs.synthetic.nudged_pair(seed, run) for run in range(2))
     train, files = saved(
         lambda x: (earlier.forced.write(x / "train"), pair.forced.write(x / "run"))
     )
     result = ncs.adjust(*files, method=method, season="JJA", train=train, progress=progress)
-    result["land"], result["true_dynamic_trend"] = pair.land, true_trend(pair.dynamic, result)
-    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"]))
-    result["true_dynamic_area_mean"] = (
-        true_means(pair.dynamic, result).weighted(area).mean(["lat", "lon"])
-    )
-    scores = against_twin(result, pair).sel(protocol="circulation").to_dataframe()
+    result = ncs.with_truth(result, pair)
+    scores = against_truth(result).sel(protocol="circulation").to_dataframe()
     listed = "; ".join(
         f"{name} R² {row['r2']:.2f}, slope {row['slope']:.2f}" for name, row in scores.iterrows()
     )

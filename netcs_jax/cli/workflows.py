@@ -122,8 +122,9 @@ def _evaluate(**options: Any) -> xr.Dataset:
 
 
 def _adjust(**options: Any) -> xr.Dataset:
-    if len(options.get("method", [])) == 1:
-        options["method"] = options["method"][0]
+    for name in ("method", "circulation", "circulation_variable"):
+        if len(options.get(name, [])) == 1:
+            options[name] = options[name][0]
     if len(runs := options.get("train", [])) == 1 and all(map(str.isdigit, runs[0])):
         options["train"] = list(map(int, runs[0]))
     return ncs.adjust(**options)

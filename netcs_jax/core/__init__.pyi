@@ -3,7 +3,15 @@ from .adjustment.analogues import (
     ConstructedAnalogues as ConstructedAnalogues,
     analogues as analogues,
 )
+from .adjustment.blend import Blend as Blend
 from .adjustment.dea import DEA as DEA, DirectEffect as DirectEffect, dea as dea
+from .adjustment.errors import (
+    TrendErrors as TrendErrors,
+    circulation_drift as circulation_drift,
+    event_errors as event_errors,
+    significant_trends as significant_trends,
+    trend_errors as trend_errors,
+)
 from .adjustment.folds import Folds as Folds, year_folds as year_folds
 from .adjustment.memory import (
     Memory as Memory,

@@ -31,6 +31,8 @@ _SYMBOLS = {
     for symbol in symbols.split()
 }
 _TERM = re.compile(rf"[ .]*(/?) *({'|'.join(sorted(_SYMBOLS, key=len, reverse=True))})(-?\d)?")
+_WATER = re.compile(r"kg[ .*/]*m(\*\*|\^)?-?[2²]")
+_PRECIPITATION = re.compile(r"pr|prc|prate|prcp|prect?|precip\w*|rain\w*|rr|tp|ppt")
 
 
 def factor(units: str, wanted: str) -> float | None:
@@ -45,6 +47,17 @@ def factor(units: str, wanted: str) -> float | None:
             size *= _SYMBOLS[symbol][0] ** power
             powers.update({base: power * each for base, each in _SYMBOLS[symbol][1].items()})
     return None if any(powers.values()) else size
+
+
+def water_factor(units: str, wanted: str) -> float | None:
+    """`factor`, where a kilogram on a square metre is a millimetre."""
+    return factor(*(_WATER.sub("mm", text.lower()) for text in (units, wanted)))
+
+
+def is_precipitation(field: xr.DataArray) -> bool:
+    units = stated_units(field)
+    rate = units.lower().startswith(("mm", "kg")) and water_factor(units, "mm/s")
+    return bool(rate or _PRECIPITATION.fullmatch(str(field.name).lower()))
 
 
 def stated_units(field: xr.DataArray) -> str:

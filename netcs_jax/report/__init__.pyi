@@ -1,8 +1,12 @@
 from .adjustment.charts import (
+    plot_adjusted as plot_adjusted,
     plot_agreement as plot_agreement,
     plot_area_mean as plot_area_mean,
+    plot_density as plot_density,
     plot_r2 as plot_r2,
+    plot_sensitivity as plot_sensitivity,
     plot_trends as plot_trends,
+    plot_truth as plot_truth,
 )
 from .constraints.charts import (
     plot_distance_plane as plot_distance_plane,

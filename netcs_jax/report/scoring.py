@@ -10,7 +10,13 @@ from netcs_jax.report.style import COLOURS, EQUAL, WIDTH, plain, styled
 
 _BOUNDS = "skill_low", "skill_high"
 # No skill, and the nominal coverage and slope.
-_BENCHMARKS: dict[Hashable, float] = {"skill": 0, "coverage": 0.8, "slope": 1}
+_BENCHMARKS: dict[Hashable, float] = {
+    "skill": 0,
+    "coverage": 0.8,
+    "slope": 1,
+    "within_errors": 0.95,
+    "error_ratio": 1,
+}
 
 
 @styled

@@ -35,7 +35,8 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
     """
     sheets = {"scores": result.to_dataframe().reset_index()} if is_scores(result) else {}
     for title, dims in () if sheets else _SHEETS.items():
-        held = [name for name, x in result.items() if set(x.dims) - {"method_name"} == set(dims)]
+        rows = {"method_name", *["member"] * ("dynamic_trend" in result and title != "members")}
+        held = [name for name, x in result.items() if set(x.dims) - rows == set(dims)]
         if held:
             table = result[held] if result[held].dims else result[held].expand_dims(row=[1])
             sheets[title] = table.to_dataframe().reset_index()

@@ -155,6 +155,7 @@ def summary(result: xr.Dataset) -> str:
     """The main numbers of any result, as the command line prints them."""
     result = upgraded(result)
     lines = [trust_text.headline(one) for one in by_target(result)]
+    lines += trend_text.headline(result)
     lines += [""] * bool(lines) + (
         [result.attrs["synthetic"]] if "synthetic" in result.attrs else []
     )

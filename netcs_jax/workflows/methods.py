@@ -15,6 +15,7 @@ CONSTRAINTS = {
     "equal": core.Equal,
 }
 ADJUSTMENTS = {
+    "blend": core.Blend,
     "ridge": core.Ridge,
     "analogues": core.ConstructedAnalogues,
     "dea": core.DEA,

@@ -1,6 +1,6 @@
 """Constructed circulation analogues (Deser et al. 2016; Pfleiderer et al., eq. 3)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -18,7 +18,7 @@ from netcs_jax.core.linalg.solve import solve_positive, with_penalty
 from netcs_jax.core.series.missing import by_gaps, centred, complete, inverse_spread
 from netcs_jax.core.status import Result, Status, nan_unless_ok, status_if
 
-_PAPER_YEARS, _PAPER_NEAREST, _PAPER_DRAWN = 164, 80, 50
+_PAPER_NEAREST, _PAPER_DRAWN = 80, 50
 LEAST_LIBRARY = 4
 
 
@@ -31,7 +31,7 @@ class Analogues(Result):
     """The standard deviation over the draws."""
 
 
-@compiled("n_nearest", "n_drawn", "n_draws", "degree")
+@compiled("n_nearest", "n_drawn", "n_draws", "degree", "detrend_circulation")
 def analogues(
     key: PRNGKeyArray,
     circulation: Real[ArrayLike, "time cell"],
@@ -44,20 +44,23 @@ def analogues(
     n_drawn: int = _PAPER_DRAWN,
     n_draws: int = 100,
     degree: int = 2,
+    detrend_circulation: bool = True,
 ) -> Analogues:
     """Rebuild each circulation anomaly from a library of the same calendar month.
 
     Of the `n_nearest` library fields, `n_drawn` are drawn and fitted to the field by least squares
     with no intercept, and the coefficients applied to the library's detrended temperatures. Both
-    counts shrink in proportion where a library has fewer than 164 usable years, and no more are
-    drawn than half the number of cells. Weigh the fields by √cos(latitude) first.
+    counts shrink in proportion where a library has fewer usable years than `n_nearest`, and no
+    more are drawn than half the number of cells. Weigh the fields by √cos(latitude) first.
 
     Args:
         allowed: which library years each step may use; `~jnp.eye(n, dtype=bool)` when a run is its
             own library. The others enter neither the analogues nor the detrending.
         library_time: what the temperatures are detrended against, by a polynomial of `degree`.
+        detrend_circulation: the library's too. The paper does not, which pairs a trend of the
+            circulation with no temperature, and so loses it.
 
-    Static: `n_nearest`, `n_drawn`, `n_draws`, `degree`.
+    Static: `n_nearest`, `n_drawn`, `n_draws`, `degree`, `detrend_circulation`.
     """
     size = len(library_circulation)
     time = jnp.arange(size, dtype=float) if library_time is None else library_time
@@ -76,7 +79,7 @@ def analogues(
     basis = jnp.stack([time**power for power in range(degree + 1)], axis=1)
 
     def share(count: int, years: Array | int) -> Array:
-        scaled = (count * jnp.minimum(years, _PAPER_YEARS) + _PAPER_YEARS // 2) // _PAPER_YEARS
+        scaled = (count * jnp.minimum(years, n_nearest) + n_nearest // 2) // n_nearest
         return jnp.clip(scaled, 1, years)
 
     with jax.ensure_compile_time_eval():
@@ -87,7 +90,14 @@ def analogues(
             key, products, usable = step
             usable &= years
             count = usable.sum()
-            distance = jnp.where(usable, jnp.diagonal(gram) - 2 * products, jnp.inf)
+            used = jnp.where(usable[:, None], basis, 0)
+            curve = solve_positive(with_penalty(used.T @ used, jnp.zeros(())), used.T)
+            between = gram
+            if detrend_circulation:
+                products -= basis @ (curve @ products)
+                between -= basis @ (curve @ between)
+                between -= (between @ curve.T) @ basis.T
+            distance = jnp.where(usable, jnp.diagonal(between) - 2 * products, jnp.inf)
             nearest = jnp.argsort(jax.lax.stop_gradient(distance))[:pool]
             drawn = jnp.minimum(share(n_drawn, count), jnp.maximum(cells.sum() // 2, 1))
             active = jnp.arange(most) < drawn
@@ -98,18 +108,16 @@ def analogues(
                 picks = jax.lax.top_k(luck, most)[1]
                 chosen = nearest[picks]
                 system = jnp.where(
-                    jnp.outer(active, active), gram[chosen[:, None], chosen[None]], 0
+                    jnp.outer(active, active), between[chosen[:, None], chosen[None]], 0
                 )
                 # The least ridge that the dtype bears stands in for the pseudoinverse's cut-off.
                 guard = 4 * least_pivot(gram.dtype) * jnp.diagonal(system)
-                beta = solve_positive(
-                    with_penalty(system, guard), jnp.where(active, products[chosen], 0)
-                )
+                guarded, right = with_penalty(system, guard), jnp.where(active, products[chosen], 0)
+                # A second pass takes the ridge's bias out again.
+                beta = solve_positive(guarded, right + guard * solve_positive(guarded, right))
                 return jnp.zeros(pool).at[picks].set(beta)
 
             weights = jax.vmap(draw)(jax.random.split(key, n_draws))
-            used = jnp.where(usable[:, None], basis, 0)
-            curve = solve_positive(with_penalty(used.T @ used, jnp.zeros(())), used.T)
             detrended = values[nearest] - basis[nearest] @ (curve @ values)
             draws = jnp.where(count >= max(LEAST_LIBRARY, degree + 2), weights @ detrended, jnp.nan)
             return draws.mean(axis=0), draws.std(axis=0)
@@ -132,6 +140,7 @@ class AnalogueLibrary(eqx.Module):
     dates: tuple = eqx.field(static=True)
     """Each month's season, and its 12 × year + month − 1."""
     seed: int = eqx.field(static=True)
+    detrend_circulation: bool = eqx.field(static=True)
 
     def rebuilt(self, sample: Sample) -> list[Array]:
         """The dynamic part, and its spread over the draws."""
@@ -152,6 +161,7 @@ class AnalogueLibrary(eqx.Module):
                     *library,
                     allowed=allowed,
                     library_time=stock_month[stock],
+                    detrend_circulation=self.detrend_circulation,
                 )
             )
         steps = np.argsort(np.argsort(month % 12, kind="stable"))[of_step]
@@ -168,10 +178,17 @@ class ConstructedAnalogues(Adjustment):
     """`analogues` of each month among the like months of other years."""
 
     seed: int = eqx.field(static=True, default=0)
+    detrend_circulation: bool = eqx.field(static=True, default=True)
+    least_years: int = eqx.field(static=True, default=25)
+    """A shorter library is refused: its few analogues fit noise."""
+    leaves_out_years: ClassVar[bool] = True
+    by_season: ClassVar[bool] = False
+    takes_covariates: ClassVar[bool] = False
 
     def fit(self, sample: Sample) -> AnalogueLibrary:
         dates, _, flow, warmth = _monthly(sample, sample.weighted_circulation, sample.temperature)
-        return AnalogueLibrary(flow, warmth, tuple(map(tuple, dates.tolist())), self.seed)
+        dates = tuple(map(tuple, dates.tolist()))
+        return AnalogueLibrary(flow, warmth, dates, self.seed, self.detrend_circulation)
 
     def apply(self, fitted: AnalogueLibrary, train: Sample, run: Sample) -> tuple[Array, Details]:
         dynamic, spread = fitted.rebuilt(run)

@@ -1,6 +1,7 @@
 """Direct effect analysis (Pfleiderer et al., eq. 4)."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
-from netcs_jax.core.adjustment.method import Details, Regression
+from netcs_jax.core.adjustment.method import Details, Regression, free_columns
 from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped, unitless
 from netcs_jax.core.checks import compiled
@@ -18,7 +19,7 @@ from netcs_jax.core.modes import pca
 from netcs_jax.core.series.missing import by_gaps, centred, complete, inverse_spread
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
-_FREE, _MOST_OVERLAP = 2, 0.25
+_MOST_OVERLAP = 0.25
 
 
 class DirectEffect(Result):
@@ -32,6 +33,8 @@ class DirectEffect(Result):
     """The share of the variance that circulation explains which lies along b, and so is lost."""
     left_out: Float[Array, "*batch time target"] | None
     """The regression's prediction by a fit and a J that never saw the fold's temperature."""
+    left_out_dynamic: Float[Array, "*batch time target"] | None
+    """`dynamic`, with that fit's b."""
     patterns: Float[Array, "*batch cell mode"]
     coefficients: Float[Array, "*batch mode target"]
     """`circulation @ patterns @ coefficients` is the regression's circulation term."""
@@ -43,18 +46,21 @@ class DirectEffect(Result):
     def dynamic(self, temperature: Real[ArrayLike, "time target"]) -> Float[Array, "time target"]:
         """Y − (Yb)bᵀ/bᵀb, over the targets present at each step."""
         field = shaped("temperature", temperature, time=None, target=len(self.warming))
-        present = jnp.isfinite(field) & jnp.isfinite(self.warming)[None, :]
-        field, b = jnp.where(present, field, 0), jnp.where(present, self.warming[None, :], 0)
-        b = unitless(b)
-        along = divide(jnp.sum(field * b, axis=1), jnp.sum(b * b, axis=1))
-        return jnp.where(present, field - along[:, None] * b, jnp.nan)
+        return _projected(field, self.warming[None, :])
+
+
+def _projected(field: Array, b: Array) -> Array:
+    present = jnp.isfinite(field) & jnp.isfinite(b)
+    field, b = jnp.where(present, field, 0), unitless(jnp.where(present, b, 0))
+    along = divide(jnp.sum(field * b, axis=1), jnp.sum(b * b, axis=1))
+    return jnp.where(present, field - along[:, None] * b, jnp.nan)
 
 
 @compiled("n_modes")
 def dea(
     circulation: Real[ArrayLike, "time cell"],
     temperature: Real[ArrayLike, "time target"],
-    gmst: Real[ArrayLike, " time"],
+    gmst: Real[ArrayLike, "time *column"],
     *,
     n_modes: int = 200,
     folds: Folds | None = None,
@@ -66,6 +72,7 @@ def dea(
     in the data and the penalty.
 
     Args:
+        gmst: further columns are covariates.
         n_modes: J or, with `folds`, its upper bound. Cut to the field's size. Static.
         folds: choose the J with the highest mean R² of the targets on them, and give `left_out`.
         penalty: a ridge penalty on the standardised EOF series. The paper has none.
@@ -73,15 +80,16 @@ def dea(
     check_count("n_modes", n_modes, 1)
     modes = pca(circulation, min(n_modes, *circulation.shape))
     steps, cells = complete(circulation)
-    steps &= jnp.isfinite(gmst)
+    free, steps = free_columns(gmst, steps)
+    n_free = free.shape[1]
     series = centred(
         jnp.where(steps[:, None] & cells[None], circulation, 0) @ modes.loadings, steps[:, None]
     )
     scale = inverse_spread(series, steps)[None, :]
-    x = jnp.column_stack([jnp.ones_like(gmst), centred(gmst, steps), series * scale])
+    x = jnp.hstack([free, series * scale])
     present = jnp.isfinite(temperature) & steps[:, None]
     live, columns = present.any(axis=0), jnp.arange(x.shape[1])
-    penalties = jnp.where(columns < _FREE, 0, penalty)
+    penalties = jnp.where(columns < n_free, 0, penalty)
 
     def orthogonal(gram: Array, moment: Array) -> tuple[Array, Array]:
         # The factor is triangular, so its leading rows answer every smaller J too.
@@ -90,7 +98,7 @@ def dea(
 
     def coefficients(gram: Array, moment: Array, count: Array) -> Array:
         inverse, projection = orthogonal(gram, moment)
-        return jnp.where((columns < count + _FREE)[:, None], inverse, 0).T @ projection
+        return jnp.where((columns < count + n_free)[:, None], inverse, 0).T @ projection
 
     count, counts = modes.count, jnp.zeros(0, int)
     if folds is not None:
@@ -113,7 +121,7 @@ def dea(
                     cross = inverse @ grams[fold] @ inverse.T
                     weights = 2 * jnp.tril(cross, -1) + jnp.diag(jnp.diagonal(cross))
                     gains = c * (weights @ c - 2 * inverse @ moments[fold]) * scale
-                    return jnp.cumsum(gains.sum(axis=1, keepdims=True), axis=0)[_FREE:]
+                    return jnp.cumsum(gains.sum(axis=1, keepdims=True), axis=0)[n_free:]
 
                 return jnp.stack([on((index + ahead) % folds.count) for ahead in (0, 1)])
 
@@ -125,17 +133,20 @@ def dea(
         count = jnp.minimum(1 + least(table[folds.count :, 0].sum(axis=0), 0), modes.count)
         counts = 1 + least(inner, 1)
 
-    def fit(rows: Array, y: Array) -> tuple[Array, Array | None]:
+    def fit(rows: Array, y: Array) -> tuple[Array, tuple | None]:
         used = jnp.where(rows[:, None], x, 0)
         if folds is None:
             return coefficients(used.T @ used, used.T @ y, count), None
         grams, moments = _fold_sums(folds, used, y)
         gram, moment = grams.sum(axis=0), moments.sum(axis=0)
         betas = jax.vmap(coefficients)(gram[None] - grams, moment[None] - moments, counts)
-        return coefficients(gram, moment, count), folds.join(folds.split(used) @ betas)
+        return coefficients(gram, moment, count), (
+            folds.join(folds.split(used) @ betas),
+            betas[:, 1],
+        )
 
-    beta, left_out = by_gaps(fit, temperature, present)
-    b, maps = beta[1], beta[_FREE:]
+    beta, by_fold = by_gaps(fit, temperature, present)
+    b, maps = beta[1], beta[n_free:]
     status = first_failure(
         modes.status,
         status_if(~(penalty >= 0), Status.FAILED_INPUT),
@@ -144,14 +155,18 @@ def dea(
     )
     along, effects = unitless(b), unitless(maps)
     lost = divide(jnp.sum((effects @ along) ** 2), (along @ along) * jnp.sum(effects**2))
-    if left_out is not None:
-        left_out = nan_unless_ok(status, jnp.where(present, left_out, jnp.nan))
+    left_out = None, None
+    if folds is not None:
+        own_b = by_fold[1][jnp.asarray(folds.year) % folds.count]
+        left_out = jnp.where(present, by_fold[0], jnp.nan), _projected(temperature, own_b)
+        left_out = tuple(nan_unless_ok(status, x) for x in left_out)
     return DirectEffect(
         status=status,
         warming=nan_unless_ok(status, jnp.where(live, b, jnp.nan)),
         n_modes=count,
         overlap=nan_unless_ok(status, lost),
-        left_out=left_out,
+        left_out=left_out[0],
+        left_out_dynamic=left_out[1],
         patterns=modes.loadings * scale,
         coefficients=nan_unless_ok(status, jnp.where(live[None, :], maps, jnp.nan)),
     )
@@ -166,9 +181,10 @@ class DEA(Regression):
     """`dea` with J up to `n_modes`. It fails where over 25 % of the weather lies along b."""
 
     n_modes: int = eqx.field(static=True, default=200)
+    may_refuse: ClassVar[bool] = True
 
     def regress(self, sample: Sample, score: bool) -> DirectEffect:
-        data = sample.weighted_circulation, sample.temperature, sample.monthly_gmst
+        data = sample.weighted_circulation, sample.temperature, sample.controls(sample.monthly_gmst)
         return _unless_small(dea(*data, n_modes=self.n_modes, folds=self.folds(sample)))
 
     def predict(self, fitted: DirectEffect, train: Sample, run: Sample) -> Array:

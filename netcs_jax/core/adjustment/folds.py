@@ -69,6 +69,17 @@ def inner_errors(on_first: Array, on_second: Array) -> Array:
     return on_second + jnp.roll(on_first, 1, axis=0)
 
 
+def left_out_terms(
+    folds: Folds, x: Array, betas: Array, n_free: int, present: Array
+) -> tuple[Array, Array]:
+    """The prediction of `x[fold]` by `betas[fold]`, and its term past the free columns."""
+    term = x[..., n_free:] @ betas[:, n_free:]
+    whole = term + x[..., :n_free] @ betas[:, :n_free]
+    return jnp.where(present, folds.join(whole), jnp.nan), jnp.where(
+        present, folds.join(term), jnp.nan
+    )
+
+
 def least(errors: Array, axis: int) -> Array:
     """Where the error is least. A failed fit is chosen only if all failed."""
     return jnp.argmin(jnp.where(jnp.isnan(errors), jnp.inf, errors), axis=axis)

@@ -1,4 +1,4 @@
-"""Ridge regression on the circulation and its recent past, with settings learned by gradient."""
+"""Ridge regression on the circulation and its recent past, with penalties learned by gradient."""
 
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -9,24 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
-from netcs_jax.core.adjustment.folds import Folds
-from netcs_jax.core.adjustment.memory_fit import FREE, FoldSums, MemorySettings
-from netcs_jax.core.adjustment.method import Details, Regression, gap_labels
+from netcs_jax.core.adjustment.folds import Folds, left_out_terms
+from netcs_jax.core.adjustment.memory_fit import FoldSums, MemorySettings
+from netcs_jax.core.adjustment.method import Details, Regression, free_columns, gap_labels
 from netcs_jax.core.adjustment.sample import Sample
 from netcs_jax.core.adjustment.tiles import Windows, take, windows as find_windows
-from netcs_jax.core.arrays import ArrayLike, check_count, shaped
+from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, shaped
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.descent import descend
 from netcs_jax.core.modes import pca
 from netcs_jax.core.series.missing import centred, complete, inverse_spread, shared_steps
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
-_TUNING_TILES, _TUNING_SLOTS, _PATCH_DEGREES = 8, 16, 10
-_DAYS, _MONTHS = (2.0, 10.0, 50.0), (0.5, 3.0)
+_TUNING_TILES, _TUNING_SLOTS, _TUNING_FITS, _PATCH_DEGREES = 8, 16, 12, 15
+_DAYS, _MONTHS = (1.0, 5.0, 25.0, 100.0), (0.5, 3.0)
+# In the first mean, and in each further one: slow means have few independent samples.
+_MOST_MODES = 40, 24
 # Years are few, so their error is noisy; at full weight it overfits the settings.
-_YEARLY_SHARE = 0.25
-# Of the logarithms of the time scales, the penalties and the slow weight.
-_REACHES = 1.4, 10.0, 4.0
+_YEARLY_SHARE = 0.5
+# Of the logarithms of the penalties and of the slow weight.
+_REACHES = 10.0, 4.0
 
 
 class MemoryRidge(Result):
@@ -39,10 +41,18 @@ class MemoryRidge(Result):
     """The coefficient of GMST."""
     left_out: Float[Array, "*batch time target"] | None
     """The prediction from circulation and GMST by a fit and settings that never saw the fold."""
+    left_out_dynamic: Float[Array, "*batch time target"] | None
+    """Its circulation term."""
     windows: Windows
 
+    def sensitivity(self, row: ArrayLike, weight: ArrayLike, n_rows: int) -> Array:
+        """To an anomaly that lasts; see `Windows.maps`."""
+        sizes = _block_sizes(self.patterns.shape[-1], self.settings.time_scales)
+        modes = np.concatenate([np.arange(size) for size in sizes])
+        return self.windows.maps(self.patterns[..., modes] @ self.coefficients, row, weight, n_rows)
+
     def __call__(self, sample: Sample) -> Array:
-        past = _past_of(sample)
+        past = past_of(sample)
         return self.dynamic(sample.past_circulation, time=past.step, at=past.at)
 
     @eqx.filter_jit
@@ -82,56 +92,58 @@ class _Clock(NamedTuple):
         return cls(jnp.diff(times, prepend=times[:1] - 1), complete(field)[0], rows)
 
 
+def _block_sizes(n_modes: int, scales: Array) -> list[int]:
+    """How many modes the present and each mean have."""
+    most = np.take(_MOST_MODES, np.arange(len(scales)), mode="clip")
+    return [n_modes, *np.minimum(most, n_modes).tolist()]
+
+
 def _features(series: Array, clock: _Clock, scales: Array) -> Array:
     """The series and their exponential means over earlier steps; unknown steps count as zero."""
-    kept = jnp.exp(-1 / scales)[:, None]
-    carried = jnp.exp(-(clock.elapsed[:, None, None] - 1) / scales[None, :, None])
+    sizes = _block_sizes(series.shape[1], scales)[1:]
+    block, modes = np.nonzero(np.arange(series.shape[1]) < np.array(sizes)[:, None])
+    kept = jnp.exp(-1 / scales)[block]
+    carried = jnp.exp(-(clock.elapsed[:, None] - 1) / scales[None, :])[:, block]
 
     def advance(mean: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         mean *= step[0]
-        return kept * mean + (1 - kept) * step[1][None, :], mean
+        return kept * mean + (1 - kept) * step[1], mean
 
-    start = jnp.zeros((len(scales), series.shape[1]))
-    _, means = jax.lax.scan(advance, start, (carried, series))
-    return jnp.hstack([series[clock.at], means[clock.at].reshape(len(clock.at), -1)])
-
-
-def _tunable_features(series: Array, clock: _Clock, scales: Array) -> Array:
-    """`_features`, made linear in the scales, since a backward pass through time is slow."""
-    fixed = jax.lax.stop_gradient(scales)
-    values, slopes = jax.jvp(partial(_features, series, clock), (fixed,), (jnp.ones_like(fixed),))
-    return values + slopes * jnp.pad(scales - fixed, (1, 0)).repeat(series.shape[1])[None, :]
+    _, means = jax.lax.scan(advance, jnp.zeros(len(block)), (carried, series[:, modes]))
+    return jnp.hstack([series[clock.at], means[clock.at]])
 
 
 @compiled("n_modes", "n_iterations", "score")
 def memory_ridge(
     circulation: Real[ArrayLike, "step cell"],
     temperature: Real[ArrayLike, "time target"],
-    gmst: Real[ArrayLike, " time"],
+    gmst: Real[ArrayLike, "time *column"],
     windows: Windows,
     folds: Folds,
     *,
     time: Real[ArrayLike, " step"] | None = None,
     at: Int[ArrayLike, " time"] | None = None,
     time_scales: Real[ArrayLike, " scale"] = _DAYS,
-    n_modes: int = 32,
+    n_modes: int = 64,
     n_iterations: int = 30,
+    least_share: Scalar = 0.0,
     score: bool = False,
 ) -> MemoryRidge:
     """Regress on an intercept, GMST, each tile's leading EOF series and their exponential means.
 
-    The fit minimises RSS + ω Σ_years n·(mean residual)² + Σ_blocks λ|β|². Adam learns the time
-    scales, each λ and ω on up to eight tiles, from the targets' mean of log(daily error) +
-    ¼ log(yearly error) on left-out folds. Each target's blocks are then scaled by the gains that
-    best predict those folds, which undoes the shrinkage of trends. Gaps are treated as in
+    The fit minimises RSS + ω Σ_years n·(mean residual)² + Σ_blocks λ|β|². Adam learns ω and each
+    time scale's λ, and so how much memory to use, on up to eight tiles: from the targets' mean of
+    log(daily error) + ½ log(yearly error) on left-out folds. Gaps are treated as in
     `windowed_ridge`. Differentiable in the data, with the settings held fixed.
 
     Args:
         circulation: anomalies, best with the months before each season.
-        windows: made with `patch=10` or so: a tile's targets share the union of their windows.
+        gmst: further columns are covariates, which have no penalty either.
+        windows: made with `patch=15` or so: a tile's targets share the union of their windows.
         time: each step's place on the time axis, rising by 1 or, across gaps, by more.
         at: the steps that the rows of `temperature` belong to. By default all.
-        time_scales: where learning starts. Each can move by a factor of four.
+        time_scales: of the means, in the unit of `time`. Later ones take fewer modes.
+        least_share: a floor for the penalties.
         score: also give `left_out`, with the settings learned anew for each fold.
 
     Static: `n_modes`, `n_iterations`, `score`.
@@ -141,8 +153,8 @@ def memory_ridge(
     targets = shaped("temperature", temperature, time=len(clock.at), target=windows.n_targets)
     check_count("n_modes", n_modes, 1)
     check_count("n_iterations", n_iterations, 0)
-    cells, steps = complete(field)[1], clock.known[clock.at] & jnp.isfinite(gmst)
-    free = jnp.column_stack([jnp.ones_like(gmst), centred(gmst, steps)])
+    cells, (free, steps) = complete(field)[1], free_columns(gmst, clock.known[clock.at])
+    n_free = free.shape[1]
 
     def leading_modes(columns: Array) -> tuple[Array, Array]:
         used = clock.known[:, None] & take(cells, columns, False)[None, :]
@@ -153,10 +165,10 @@ def memory_ridge(
         patterns = jnp.nan_to_num(modes.loadings / jnp.sqrt(modes.total_variance)) * scale[:, None]
         return patterns, values @ patterns
 
-    def design(features: Array, y: Array) -> tuple[Array, Array, FoldSums]:
+    def design(series: Array, y: Array) -> tuple[Array, Array, FoldSums]:
         present = jnp.isfinite(y) & steps[:, None]
         rows = present.any(axis=1)
-        x = jnp.where(rows[:, None], jnp.hstack([free, features]), 0)
+        x = jnp.where(rows[:, None], jnp.hstack([free, _features(series, clock, time_scales)]), 0)
         return x, present, FoldSums.of(x, jnp.where(present, y, 0), rows, folds)
 
     n_tiles, n_slots = np.shape(windows.targets)
@@ -166,72 +178,82 @@ def memory_ridge(
     spread = spread * jnp.maximum((filled < windows.n_targets).sum(1, keepdims=True), size) // size
     ys = take(targets, jnp.take_along_axis(filled, spread, axis=1), np.nan).swapaxes(0, 1)
     patterns, series = jax.lax.map(leading_modes, jnp.asarray(windows.columns))
-    tuning = jax.lax.stop_gradient((series[sampled], ys))
-    alone = jnp.eye(folds.count)
+    tuning = jax.lax.stop_gradient(jax.lax.map(lambda x: design(*x)[2], (series[sampled], ys)))
+    sizes, count = _block_sizes(series.shape[-1], time_scales), folds.count
+    turns = jnp.arange(min(_TUNING_FITS, len(sampled) * (count - 1)))
+    # The last row hides no fold.
+    hidden = jnp.append(jnp.arange(count * score), count)
 
-    def left_out_error(settings: MemorySettings, kept: Array) -> Array:
-        def of_tile(tile: tuple[Array, Array]) -> Array:
-            sums = design(_tunable_features(tile[0], clock, settings.time_scales), tile[1])[2]
-            betas = sums.fits_without_each(kept, settings, len(gmst))
-            errors = jax.vmap(sums.errors)(jnp.arange(folds.count), betas)
-            errors = jnp.tensordot(kept, errors, 1)
+    def without(*some: Array) -> Array:
+        return jnp.all(jnp.arange(count)[:, None] != jnp.stack(some)[None], axis=1).astype(float)
+
+    def left_out_error(learning: tuple[Array, Array], fold: Array) -> Array:
+        def of_turn(turn: Array) -> Array:
+            tile, rounds = turn % len(sampled), turn // len(sampled)
+            sums = jax.tree.map(lambda x: x[tile], tuning)
+            scored = (fold + 1 + (tile + rounds) % (count - 1)) % count
+            settings = MemorySettings(time_scales, *learning)
+            errors = sums.errors(
+                scored, sums.fit(without(fold, scored), settings, sizes, len(free))
+            )
             daily, yearly = jnp.log(jnp.where(errors > 0, errors, 1)).sum(axis=1)
             return daily + _YEARLY_SHARE * yearly
 
-        return jax.lax.map(of_tile, tuning).sum()
+        return jax.lax.map(of_turn, turns).sum()
 
-    # The last row keeps every fold.
-    kept = jnp.vstack([1 - alone[: folds.count * score], jnp.ones((1, folds.count))])
-    start = MemorySettings(time_scales, jnp.full(len(time_scales) + 1, 1e-4), jnp.array(3.0, float))
-    learned = jax.lax.map(
-        lambda row: descend(partial(left_out_error, kept=row), start, _REACHES, n_iterations), kept
+    # Adam's steps are short, so with few steps for so many features it starts at high penalties.
+    crowding = min(max(1.0, 20 * sum(sizes) / len(free)) ** 3, 1e4)
+    penalties = np.minimum(crowding * np.minimum(1e-6 * 10.0 ** np.arange(len(sizes)), 1e-4), 0.1)
+    start = jnp.asarray(penalties, float), jnp.array(3.0, float)
+    penalties, slow_weights = jax.lax.stop_gradient(
+        jax.lax.map(
+            lambda fold: descend(partial(left_out_error, fold=fold), start, _REACHES, n_iterations),
+            hidden,
+        )
     )
-    learned = jax.lax.stop_gradient(learned)
+    penalties = jnp.maximum(penalties, least_share)
 
     def of_tile(tile: tuple[Array, Array]) -> tuple:
-        y = take(targets, tile[1], np.nan)
+        x, present, sums = design(tile[0], take(targets, tile[1], np.nan))
 
-        def fit(step: tuple[MemorySettings, Array, Array]) -> tuple[Array, Array, Array]:
-            settings, kept, fold = step
-            x, present, sums = design(_features(tile[0], clock, settings.time_scales), y)
-            beta = sums.calibrated_fit(kept, settings, len(gmst))
-            return beta, folds.split(x)[fold] @ beta, present
+        def fit(row: tuple[Array, Array, Array]) -> Array:
+            settings = MemorySettings(time_scales, *row[1:])
+            return sums.fit(without(row[0]), settings, sizes, len(free))
 
-        betas, predictions, present = jax.lax.map(fit, (learned, kept, jnp.arange(len(kept))))
-        left_out = jnp.where(present[0], folds.join(predictions[:-1]), jnp.nan) if score else None
-        beta = jnp.where(present[0].any(axis=0, keepdims=True), betas[-1], jnp.nan)
-        return beta, left_out, shared_steps(present[0])[1], jnp.isnan(betas[-1]).any()
+        betas, left_out = jax.lax.map(fit, (hidden, penalties, slow_weights)), (None, None)
+        if score:
+            left_out = left_out_terms(folds, folds.split(x), betas[:-1], n_free, present)
+        beta = jnp.where(present.any(axis=0, keepdims=True), betas[-1], jnp.nan)
+        return beta, left_out, shared_steps(present)[1], jnp.isnan(betas[-1]).any()
 
     beta, left_out, shared, singular = jax.lax.map(of_tile, (series, jnp.asarray(windows.targets)))
     status = first_failure(
         status_if(~shared.all() | ~jnp.all(time_scales > 0), Status.FAILED_INPUT),
         status_if(~jnp.all(clock.elapsed >= 1), Status.FAILED_INPUT),
-        status_if(steps.sum() <= FREE, Status.TOO_FEW_SAMPLES),
+        status_if(steps.sum() <= n_free, Status.TOO_FEW_SAMPLES),
         status_if(singular.any(), Status.ILL_CONDITIONED),
     )
-    return MemoryRidge(
-        status=status,
-        settings=jax.tree.map(lambda setting: setting[-1], learned),
-        patterns=patterns,
-        coefficients=nan_unless_ok(status, beta[:, FREE:]),
-        warming=nan_unless_ok(status, windows.place(beta[:, 1])),
-        left_out=None if left_out is None else nan_unless_ok(status, windows.place(left_out)),
-        windows=windows,
+    warming, (predicted, term) = jax.tree.map(
+        lambda x: nan_unless_ok(status, windows.place(x)), (beta[:, 1], left_out)
     )
+    settings = MemorySettings(time_scales, penalties[-1], slow_weights[-1])
+    coefficients = nan_unless_ok(status, beta[:, n_free:])
+    return MemoryRidge(status, settings, patterns, coefficients, warming, predicted, term, windows)
 
 
 class Memory(Regression):
-    """`memory_ridge`, from time scales that suit daily or monthly data."""
+    """`memory_ridge`, with time scales that suit daily or monthly data."""
 
+    least_share: Scalar = eqx.field(default=0.0, kw_only=True)
     needs_past: ClassVar[bool] = True
 
     def regress(self, sample: Sample, score: bool) -> MemoryRidge:
-        past = _past_of(sample)
+        past = past_of(sample)
         places = past.grid.lat, past.grid.lon, sample.target_lat, sample.target_lon
         return memory_ridge(
             sample.past_circulation,
             sample.temperature,
-            sample.gmst,
+            sample.controls(sample.gmst),
             find_windows(
                 *places, degrees=self.window, gaps=gap_labels(sample), patch=_PATCH_DEGREES
             ),
@@ -239,6 +261,7 @@ class Memory(Regression):
             time=past.step,
             at=past.at,
             time_scales=np.array(_DAYS if sample.n_phases > 12 else _MONTHS),
+            least_share=self.least_share,
             score=score,
         )
 
@@ -251,7 +274,7 @@ class Memory(Regression):
         }
 
 
-def _past_of(sample: Sample) -> Any:
+def past_of(sample: Sample) -> Any:
     if sample.past is None:
         raise ValueError("The memory method needs a sample with the circulation's past")
     return sample.past

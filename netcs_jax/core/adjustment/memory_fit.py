@@ -13,14 +13,9 @@ from netcs_jax.core.arrays import inverse_root
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import solve_positive, with_penalty
 
-FREE = 2
-"""The intercept and GMST, which lead the columns and have no penalty."""
-# How many samples' worth of belief that a gain is 1.
-_GAIN_PRIOR = 3.0
-
 
 class MemorySettings(eqx.Module):
-    """What is learned on left-out years. One set serves all targets."""
+    """One set serves all targets. All but the time scales are learned on left-out years."""
 
     time_scales: Float[Array, "*batch scale"]
     """Of the exponential means, in the unit of `time`."""
@@ -51,32 +46,18 @@ class FoldSums(NamedTuple):
 
         return cls(products(folds.split(x), folds.split(y)), products(by_year(x), by_year(y)))
 
-    def fit(self, kept: Array, settings: MemorySettings, steps: int) -> Array:
+    def fit(self, kept: Array, settings: MemorySettings, sizes: list[int], steps: int) -> Array:
+        """The coefficients from the `kept` folds. Columns before the blocks have no penalty."""
         gram, moment = (
-            jnp.tensordot(kept, self.daily[k] + settings.slow_weight * self.yearly[k], 1)
+            jnp.tensordot(kept, self.daily[k], 1)
+            + settings.slow_weight * jnp.tensordot(kept, self.yearly[k], 1)
             for k in range(2)
         )
-        each = settings.penalties.repeat((len(gram) - FREE) // len(settings.penalties))
+        each = settings.penalties[np.arange(len(sizes)).repeat(sizes)]
         # In float32 learning starts below this floor, and needs its gradient to get above it.
         each += jax.lax.stop_gradient(jnp.maximum(least_pivot(each.dtype) - each, 0))
-        return solve_positive(with_penalty(gram, jnp.pad(steps * each, (FREE, 0))), moment)
-
-    def fits_without_each(self, kept: Array, settings: MemorySettings, steps: int) -> Array:
-        return jax.vmap(lambda out: self.fit(kept * (1 - out), settings, steps))(jnp.eye(len(kept)))
-
-    def calibrated_fit(self, kept: Array, settings: MemorySettings, steps: int) -> Array:
-        """`fit`, with each target's blocks scaled by the gains that best predict left-out folds."""
-        betas, n_blocks = self.fits_without_each(kept, settings, steps), len(settings.penalties)
-        size = (betas.shape[1] - FREE) // n_blocks
-        block = np.concatenate([np.arange(FREE), FREE + np.arange(n_blocks).repeat(size)])
-        parts = betas[:, :, None] * jnp.eye(FREE + n_blocks)[block][None, :, :, None]
-        xx, xy = (self.daily[k] + settings.slow_weight * self.yearly[k] for k in range(2))
-        gram = jnp.einsum("f,fias,fibs->sab", kept, parts, jnp.einsum("fij,fjbs->fibs", xx, parts))
-        lacking = jnp.einsum("f,fias,fis->sa", kept, parts, xy - xx @ betas)
-        prior = _GAIN_PRIOR * jnp.tensordot(kept, self.daily[2], 1) / steps
-        system = jax.vmap(with_penalty)(gram, prior)
-        gains = 1 + jax.vmap(solve_positive)(system, lacking)
-        return self.fit(kept, settings, steps) * gains.T[block]
+        penalties = jnp.pad(steps * each, (len(gram) - len(each), 0))
+        return solve_positive(with_penalty(gram, penalties), moment)
 
     def errors(self, fold: Array, beta: Array) -> Array:
         """[daily or yearly, slot]: the squared errors in one fold."""

@@ -10,17 +10,11 @@ import numpy as np
 
 from netcs_jax.core.series.seasonal import anomalies
 
-BY_TIME = (
-    "temperature",
-    "circulation",
-    "gmst",
-    "smooth_gmst",
-    "monthly_gmst",
-    "year",
-    "date",
-    "phase",
-)
-_LEAVES = *BY_TIME[:5], "past_circulation", "weather"
+_FIELDS = "temperature", "circulation", "gmst", "smooth_gmst", "monthly_gmst", "annual_gmst"
+BY_TIME = *_FIELDS, "covariates", "year", "date", "phase"
+_LEAVES = *_FIELDS, "covariates", "past_circulation", "weather"
+RUN_STRIDE = 100_000
+"""Years of different runs are told apart by adding multiples of this."""
 
 
 class Past(NamedTuple):
@@ -50,9 +44,12 @@ class Sample:
     temperature: Any
     """[time, target]"""
     circulation: Any
-    """[time, lat, lon] in Pa, m or m²/s, with the warming of heights removed."""
+    """[time, lat, lon] in Pa, m or m²/s, with the warming of heights removed.
+
+    Several fields take turns along `lon`, each scaled to the spread of the first.
+    """
     gmst: Any
-    """[time]: that of the season's year, less its mean."""
+    """[time]: the forced signal in the season's year, less its mean; by default `smooth_gmst`."""
     year: np.ndarray
     """[time]: a label for each season. Two samples share one only if they share its weather."""
     grid: Any
@@ -66,6 +63,10 @@ class Sample:
     n_phases: int
     smooth_gmst: Any
     monthly_gmst: Any
+    """The forced signal in the step's month."""
+    annual_gmst: Any
+    covariates: Any
+    """[time, covariate]: further series to hold fixed, of which there may be none."""
     past_circulation: Any = None
     """[step, cell]: of each season and the months before it, for a method that `needs_past`."""
     past: Past | None = None
@@ -80,6 +81,15 @@ class Sample:
     def weighted_circulation(self) -> Any:
         """[time, cell], times √cos(latitude)."""
         return self.flat_circulation * np.sqrt(self.grid.area)[None, :]
+
+    def controls(self, gmst: Any) -> Any:
+        """[time, column]: one of the series of GMST, and the covariates."""
+        return jnp.column_stack([gmst, self.covariates])
+
+    def at(self, rows: np.ndarray | slice) -> "Sample":
+        """These steps alone. The circulation's past stays whole."""
+        past = self.past and self.past._replace(at=self.past.at[rows])
+        return replace(self, past=past, **{name: getattr(self, name)[rows] for name in BY_TIME})
 
     def hiding(self, hidden: np.ndarray) -> "Sample":
         """With no temperature at these steps, nor a trace of it in the others' calendar means."""

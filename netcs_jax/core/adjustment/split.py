@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
-from netcs_jax.core.adjustment.trends import Line, fit_line
+from netcs_jax.core.adjustment.trends import Line, fit_line, fit_plane
 from netcs_jax.core.arrays import ArrayLike, divide, unitless
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
 from netcs_jax.core.linalg.solve import leading_eigenpairs
+from netcs_jax.core.series.missing import centred
 
 
 class Split(eqx.Module):
@@ -24,6 +25,8 @@ class Split(eqx.Module):
     """The anomaly less its dynamic part."""
     warming_pattern: Float[Array, "*batch target"]
     """The slope of `adjusted` on GMST, which gives the thermodynamic part."""
+    covariate_slope: Float[Array, "*batch covariate target"] | None = None
+    """Its slopes on the covariates, whose effect stays in the residual."""
 
 
 class SeasonalTrends(eqx.Module):
@@ -40,14 +43,20 @@ def split(
     temperature: Real[ArrayLike, "time target"],
     dynamic: Real[ArrayLike, "time target"],
     gmst: Real[ArrayLike, " time"],
+    covariates: Real[ArrayLike, "time covariate"] | None = None,
 ) -> Split:
     """The parts of temperature anomalies, given a method's dynamic part (Pfleiderer et al.)."""
     dynamic = jnp.where(jnp.isnan(temperature), jnp.nan, dynamic)
-    line = fit_line(adjusted := temperature - dynamic, gmst)
+    adjusted, slopes = temperature - dynamic, None
+    if covariates is None:
+        line = fit_line(adjusted, gmst)
+    else:
+        slopes = fit_plane(adjusted, jnp.column_stack([gmst, covariates]))[0][1:]
+        line = fit_line(adjusted - centred(covariates, jnp.isfinite(covariates)) @ slopes, gmst)
     known = jnp.isfinite(adjusted) & jnp.isfinite(line.slope)[None, :] & jnp.isfinite(gmst)[:, None]
     warming = jnp.outer(jnp.nan_to_num(gmst), jnp.nan_to_num(line.slope)) + line.intercept[None, :]
     thermodynamic = jnp.where(known, warming, jnp.nan)
-    return Split(dynamic, thermodynamic, adjusted - thermodynamic, adjusted, line.slope)
+    return Split(dynamic, thermodynamic, adjusted - thermodynamic, adjusted, line.slope, slopes)
 
 
 @compiled()
@@ -60,6 +69,15 @@ def seasonal_trends(
 
     A plain mean would lose trend wherever targets cover different years. `area` has no gradient.
     """
+    level = area_level(means, area)
+    lines = fit_line(jnp.column_stack([means, level]), year / 10)
+    each, overall = (jax.tree.map(itemgetter(at), lines) for at in (slice(-1), -1))
+    return SeasonalTrends(each, level, overall)
+
+
+@compiled()
+def area_level(means: ArrayLike, area: ArrayLike) -> Array:
+    """Each season's term in a fit of one level a target and one a season."""
     present = jnp.isfinite(means)
     weights = jnp.where(present, unitless(jax.lax.stop_gradient(area))[None, :], 0)
     shares = divide(present.astype(float), present.sum(axis=0, keepdims=True, dtype=float))
@@ -70,7 +88,4 @@ def seasonal_trends(
     filled = jnp.where(present, means, 0)
     anomalies = filled - jnp.sum(shares * filled, axis=0, keepdims=True)
     level = vectors @ (inverse * (jnp.sum(weights * anomalies, axis=1) @ vectors))
-    level = jnp.where(present.any(axis=1), level, jnp.nan)
-    lines = fit_line(jnp.column_stack([means, level]), year / 10)
-    each, overall = (jax.tree.map(itemgetter(at), lines) for at in (slice(-1), -1))
-    return SeasonalTrends(each, level, overall)
+    return jnp.where(present.any(axis=1), level, jnp.nan)

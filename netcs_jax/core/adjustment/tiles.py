@@ -34,6 +34,13 @@ class Windows(eqx.Module):
         tile, slot = jnp.divmod(slots, values.shape[-1])
         return jnp.moveaxis(values[tile, ..., slot], 0, -1)
 
+    def maps(self, weights: Array, row: ArrayLike, weight: ArrayLike, n_rows: int) -> Array:
+        """[row, cell]: the targets' `weights[tile, column, slot]` by `weight`, summed by `row`."""
+        row, weight = (take(jnp.asarray(x), self.targets)[:, None, :] for x in (row, weight))
+        at = row, jnp.asarray(self.columns)[:, :, None]
+        empty = jnp.zeros((n_rows, self.n_cells), weights.dtype)
+        return empty.at[at].add(jnp.nan_to_num(weights) * weight, mode="drop")
+
 
 def take(values: Array, columns: ArrayLike, fill: float | bool = 0.0) -> Array:
     """The columns of `values[..., column]`, with `fill` for those out of range."""

@@ -15,7 +15,9 @@ from netcs_jax.core.arrays import (
     unitless,
 )
 from netcs_jax.core.checks import compiled
-from netcs_jax.core.series.missing import centred
+from netcs_jax.core.linalg.cholesky import least_pivot
+from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.series.missing import centred, inverse_spread
 
 
 class Line(eqx.Module):
@@ -77,6 +79,26 @@ def fit_line(series: Real[ArrayLike, "time *space"], x: Real[ArrayLike, " time"]
     level = jnp.where(used, values, 0).sum(axis=0) - slope * jnp.where(used, x, 0).sum(axis=0)
     parts = slope, divide(level, count), spread * inverse_root(squares, squares > 0)
     return Line(*(jnp.where(count >= 3, part, jnp.nan) for part in parts))
+
+
+def fit_plane(series: Array, columns: Array) -> tuple[Array, Array]:
+    """Regress each of `series[time, target]` on ones and `columns[time, k]`, over its own steps.
+
+    Gives the slopes [k, target], and the residuals with zeros in the gaps.
+    """
+    known = jnp.isfinite(columns).all(axis=1, keepdims=True)
+    used, x = jnp.isfinite(series) & known, centred(columns, known)
+    scale = inverse_spread(x, known)
+    x, y = jnp.column_stack([jnp.ones(len(x)), x * scale[None, :]]), centred(series, used)
+    grams = jnp.tensordot(used.astype(float), x[:, :, None] * x[:, None, :], (0, 0))
+
+    def solve(gram: Array, moment: Array) -> Array:
+        # The least ridge that the dtype bears, since GMST may be a straight line in time.
+        guard = 4 * least_pivot(gram.dtype) * jnp.diagonal(gram)
+        return solve_positive(with_penalty(gram, guard), moment)
+
+    beta = jax.vmap(solve)(grams, y.T @ x).T
+    return beta[1:] * scale[:, None], jnp.where(used, y - x @ beta, 0)
 
 
 @compiled()

@@ -1,6 +1,6 @@
 """The U-Net as a method of adjustment."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -27,6 +27,7 @@ class UNetAdjustment(Adjustment):
     pretrained: UNet | None = None
     """A network to fine-tune or, with no epochs, to apply as it is."""
     pretrained_on: tuple[Weather, ...] | None = None
+    takes_covariates: ClassVar[bool] = False
 
     def __check_init__(self) -> None:
         if self.epochs < (self.pretrained is None):

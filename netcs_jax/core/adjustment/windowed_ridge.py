@@ -9,7 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float, Real
 
 from netcs_jax.core.adjustment.elimination import solve_windows, window_mask
-from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
+from netcs_jax.core.adjustment.folds import (
+    Folds,
+    inner_errors,
+    least,
+    left_out_sets,
+    left_out_terms,
+)
+from netcs_jax.core.adjustment.method import free_columns
 from netcs_jax.core.adjustment.tiles import Windows, take
 from netcs_jax.core.arrays import ArrayLike, shaped
 from netcs_jax.core.checks import compiled
@@ -19,8 +26,13 @@ from netcs_jax.core.series.missing import centred, complete, inverse_spread, sha
 from netcs_jax.core.status import Result, Status, first_failure, nan_unless_ok, status_if
 
 # Shares of the window's total variance, steps × predictors.
-_PENALTY_SHARES = 10.0 ** np.arange(-7, 1)
-_FREE = 2
+PENALTY_SHARES = tuple((10.0 ** np.arange(-7, 1)).tolist())
+
+
+def candidate_penalties(shares: tuple[float, ...], steps: int, windows: Windows) -> np.ndarray:
+    """Those that do not drown in the rounding of float32."""
+    each = np.array(shares) * np.prod(windows.box)
+    return steps * each[10 * least_pivot(jnp.result_type(float)) <= each]
 
 
 class WindowedRidge(Result):
@@ -33,6 +45,8 @@ class WindowedRidge(Result):
     penalty: Float[Array, "*batch target"]
     left_out: Float[Array, "*batch time target"] | None
     """The prediction from circulation and GMST by a fit and a penalty that never saw the fold."""
+    left_out_dynamic: Float[Array, "*batch time target"] | None
+    """Its circulation term."""
     windows: Windows
 
     @eqx.filter_jit
@@ -63,7 +77,7 @@ class WindowedRidge(Result):
 def windowed_ridge(
     circulation: Real[ArrayLike, "time cell"],
     temperature: Real[ArrayLike, "time target"],
-    gmst: Real[ArrayLike, " time"],
+    gmst: Real[ArrayLike, "time *column"],
     windows: Windows,
     *,
     penalty: Real[ArrayLike, "*candidate"] | None = None,
@@ -77,6 +91,7 @@ def windowed_ridge(
     the data and the penalty.
 
     Args:
+        gmst: further columns are covariates, which have no penalty either.
         penalty: λ of RSS + λ·|β|², or several, among which each target takes the one with the least
             error on `folds`. By default 10⁻⁷, 10⁻⁶, … 1 times steps × predictors, less
             those that drown in the rounding of float32.
@@ -85,57 +100,55 @@ def windowed_ridge(
     field = shaped("circulation", circulation, time=None, cell=windows.n_cells)
     targets = shaped("temperature", temperature, time=len(field), target=windows.n_targets)
     if penalty is None:
-        shares = _PENALTY_SHARES[
-            10 * least_pivot(field.dtype) <= _PENALTY_SHARES * np.prod(windows.box)
-        ]
-        penalty = shares * len(field) * np.prod(windows.box)
+        penalty = candidate_penalties(PENALTY_SHARES, len(field), windows)
     penalties = jnp.ravel(penalty)
     if folds is None and (score or len(penalties) > 1):
         raise ValueError("Scoring, and choosing among penalties, need folds")
     if folds is None or not (score or len(penalties) > 1):
         folds = Folds(np.arange(len(field))[None], np.zeros(len(field), int), 1)
     steps, cells = complete(field)
-    steps &= jnp.isfinite(gmst)
+    free, steps = free_columns(gmst, steps)
+    n_free = free.shape[1]
     mask = window_mask(windows.block, windows.box)
-    mask = jnp.pad(mask, ((_FREE, 0), (0, 0)), constant_values=True).astype(float)
+    mask = jnp.pad(mask, ((n_free, 0), (0, 0)), constant_values=True).astype(float)
     mask = mask.repeat(np.shape(windows.targets)[1] // mask.shape[1], axis=1)
 
     def of_tile(tile: tuple[Array, Array]) -> tuple:
         columns, slots = tile
         x = centred(take(field, columns), steps[:, None] & take(cells, columns, False)[None, :])
         scale = inverse_spread(x, steps)
-        x = jnp.column_stack([jnp.ones_like(gmst), centred(gmst, steps), x * scale[None, :]])
+        x = jnp.hstack([free, x * scale[None, :]])
         y = take(targets, slots, np.nan)
         present = jnp.isfinite(y) & steps[:, None]
         rows, shared = shared_steps(present)
         x, y = folds.split(jnp.where(rows[:, None], x, 0)), folds.split(jnp.where(present, y, 0))
-        beta, chosen, left_out = _cross_validate(x, y, penalties, mask, windows, score)
+        beta, chosen, by_fold = _cross_validate(x, y, penalties, mask, windows, n_free, score)
         live = jnp.where(present.any(axis=0, keepdims=True), 1, jnp.nan).astype(float)
-        if left_out is not None:
-            left_out = jnp.where(present, folds.join(left_out), jnp.nan)
+        left_out = left_out_terms(folds, x, by_fold, n_free, present) if score else (None, None)
         outputs = beta[1] * live[0], penalties[chosen] * live[0], left_out
-        return beta[_FREE:] * scale[:, None] * live, outputs, shared, jnp.isnan(beta).any()
+        return beta[n_free:] * scale[:, None] * live, outputs, shared, jnp.isnan(beta).any()
 
     weights, outputs, shared, singular = jax.lax.map(of_tile, (windows.columns, windows.targets))
     status = first_failure(
         status_if(~shared.all() | ~jnp.all(penalties >= 0), Status.FAILED_INPUT),
-        status_if(steps.sum() <= _FREE, Status.TOO_FEW_SAMPLES),
+        status_if(steps.sum() <= n_free, Status.TOO_FEW_SAMPLES),
         status_if(singular.any(), Status.ILL_CONDITIONED),
     )
-    warming, chosen, left_out = jax.tree.map(
+    warming, chosen, (predicted, term) = jax.tree.map(
         lambda x: nan_unless_ok(status, windows.place(x)), outputs
     )
-    return WindowedRidge(status, nan_unless_ok(status, weights), warming, chosen, left_out, windows)
+    weights = nan_unless_ok(status, weights)
+    return WindowedRidge(status, weights, warming, chosen, predicted, term, windows)
 
 
 def _cross_validate(
-    x: Array, y: Array, penalties: Array, mask: Array, windows: Windows, score: bool
-) -> tuple[Array, Array, Array | None]:
-    """One tile's coefficients, its choice among penalties, and its left-out predictions."""
+    x: Array, y: Array, penalties: Array, mask: Array, windows: Windows, n_free: int, score: bool
+) -> tuple[Array, Array, Array]:
+    """One tile's coefficients, its choice among penalties, and those without each fold."""
     n_folds, n_slots = len(x), y.shape[2]
     across = x.swapaxes(1, 2)
     grams, moments = across @ x, across @ y
-    penalised = (jnp.arange(x.shape[2]) >= _FREE).astype(float)
+    penalised = (jnp.arange(x.shape[2]) >= n_free).astype(float)
 
     def solve(gram: Array, moment: Array, penalty: Array) -> Array:
         matrix = with_penalty(gram, penalty * penalised)
@@ -144,7 +157,7 @@ def _cross_validate(
             lambda beta: mask * (matrix @ (mask * beta)) + (1 - mask) * beta,
             mask * moment,
             lambda _, b: (
-                solve_windows(matrix, b, windows.block, windows.box, _FREE) + (1 - mask) * b
+                solve_windows(matrix, b, windows.block, windows.box, n_free) + (1 - mask) * b
             ),
             symmetric=True,
         )
@@ -187,4 +200,4 @@ def _cross_validate(
 
     errors = jnp.zeros((len(sets), 2 if score else 1, len(penalties), n_slots))
     errors, betas = jax.lax.scan(fit, errors, (jnp.arange(len(sets)), jnp.asarray(~sets, float)))
-    return betas[-1], choices(errors)[-1], x @ betas[first_single:-1] if score else None
+    return betas[-1], choices(errors)[-1], betas[first_single:-1]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,6 +29,8 @@ LEAST_SHARE = 0.9
 class Stations:
     names: np.ndarray
     points: tuple[np.ndarray, np.ndarray]
+    located: bool = True
+    """False for indices, whose points only stand in for a position."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,34 +95,44 @@ class Sampled:
         return values
 
 
-def open_sampled(source: Source, query: Query) -> Sampled:
-    """A field, or the stations in one file or xarray object."""
+def open_sampled(source: Source, query: Query, centre: tuple | None = None) -> Sampled:
+    """A field, or the stations in one file or xarray object. Series with no place get `centre`."""
     found = entries(source)
     dataset = header(found[0])
     axes = [[a for n, a in dataset.coords.items() if is_axis(n, a, axis)] for axis in AXES]
     listed = [a for a in axes[0] if a.ndim < 2 and any(a.dims == b.dims for b in axes[1])]
+    index = (
+        centre is not None and not any(map(len, axes)) and all(x.ndim < 3 for x in dataset.values())
+    )
     # Cells of an unstructured grid have corners, and stations have none.
-    if not listed or "bounds" in listed[0].attrs or "grid_label" in dataset.attrs:
+    if not index and (not listed or "bounds" in listed[0].attrs or "grid_label" in dataset.attrs):
         return Sampled.of(open_run(found, query))
     label = dataset.encoding.get("source", IN_MEMORY)
     with naming(label):
         if len(found) > 1:
             raise InputError("stations must come in one file; join them with xarray")
-        return _stations(label, query.edit(dataset) if query.edit else dataset, query.variable)
+        dataset = query.edit(dataset) if query.edit else dataset
+        return _stations(label, dataset, query.variable, centre if index else None)
 
 
-def _stations(label: str, dataset: xr.Dataset, variable: str | None) -> Sampled:
+def _stations(label: str, dataset: xr.Dataset, variable: str | None, centre: Any) -> Sampled:
     fixed = [name for name, array in dataset.items() if array.ndim < 2]
     data = choose_variable(
         dataset.drop_vars(fixed) if len(fixed) < len(dataset) and not variable else dataset,
         variable,
         1,
     )
-    time, (lat, lon) = time_axis(data), (coordinate(data, axis) for axis in AXES)
+    time = time_axis(data)
+    if centre is None:
+        lat, lon = (coordinate(data, axis) for axis in AXES)
+    else:
+        lat, lon = (xr.full_like(data.isel({time.dims[0]: 0}), x, float) for x in centre)
     dims = time.dims[0], *lat.dims
     if extra := [str(dim) for dim in data.dims if dim not in dims and data.sizes[dim] != 1]:
         raise InputError(f"it has the extra dimension {extra[0]!r}; select one level of it")
-    names = (data[lat.dims[0]].values if lat.dims else np.array(["station"])).astype(str)
+    names = (
+        data[lat.dims[0]].values if lat.dims else np.array(["index" if centre else "station"])
+    ).astype(str)
     points = np.atleast_1d(lat.values).astype(float), np.atleast_1d(lon.values).astype(float)
     for name in names[~((np.abs(points[0]) <= 90) & (np.abs(points[1]) <= 720))][:1]:
         raise InputError(f"station {name} has no latitude and longitude in degrees")
@@ -135,7 +148,7 @@ def _stations(label: str, dataset: xr.Dataset, variable: str | None) -> Sampled:
     return Sampled(
         label,
         dates[order],
-        Stations(names, points),
+        Stations(names, points, centre is None),
         data,
         lambda y: iter([values[within(months, y)]]),
     )

@@ -4,76 +4,84 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from netcs_jax.report.map_view import LAND, cut_longitudes, label_degrees
+from netcs_jax.data.grids.grid import Grid
+from netcs_jax.report.adjustment.maps import about_zero, panel_maps, trend_label
+from netcs_jax.report.adjustment.views import as_one_run, units_of
 from netcs_jax.report.style import COLOURS, TRUTH, WIDTH, plain, styled
 from netcs_jax.report.views import by_method, require
-
-_FLAT = 0.45
 
 
 @styled
 def plot_trends(result: xr.Dataset) -> Figure:
-    """The total trend, and each method's dynamic and thermodynamic part, on one scale."""
-    require(result, "dynamic_trend", "adjust")
-    panels = {"Total": result["anomaly_trend"]}
-    if "true_dynamic_trend" in result:
-        panels["Dynamic, truth"] = result["true_dynamic_trend"]
-    first = len(panels)
+    """The total trend, and each method's dynamic and thermodynamic part, dotted if significant."""
+    return _trends(as_one_run(result), "dynamic", "thermodynamic")
+
+
+@styled
+def plot_adjusted(result: xr.Dataset) -> Figure:
+    """The total trend, and what each method leaves of it without the circulation's part."""
+    return _trends(as_one_run(result), "adjusted")
+
+
+def _trends(result: xr.Dataset, *parts: str) -> Figure:
+    end = "_trend_percent" if "anomaly_trend_percent" in result else "_trend"
+
+    def panel(title: str, one: xr.Dataset, part: str) -> tuple:
+        return title, one[part + end], one.get(f"{part}_trend_significant")
+
+    panels: list[Any] = [panel("Total", result, "anomaly")]
     for name, one in by_method(result).items():
-        panels[f"Dynamic, {plain(name)}"] = one["dynamic_trend"]
-        panels[f"Thermodynamic, {plain(name)}"] = one["thermodynamic_trend"]
-    shown: list[Any] = list(panels.items())
-    if first == 1 and len(shown) > 3:
-        shown.insert(1, None)
-    return _maps(result, shown, "RdBu_r", _about_zero(*panels.values()), _trend_label(result))
+        panels += [panel(f"{part.capitalize()}, {plain(name)}", one, part) for part in parts]
+    scale = about_zero(*(each[1] for each in panels))
+    if len(parts) > 1 and len(panels) > 3:
+        panels.insert(1, None)
+    label = trend_label(result) if end == "_trend" else "Trend (% per decade)"
+    return panel_maps(result, panels, "RdBu_r", scale, label)
 
 
 @styled
 def plot_agreement(result: xr.Dataset) -> Figure:
     """The methods' mean dynamic trend, dotted where they differ in its sign, and their range."""
-    require(result, "dynamic_trend", "adjust")
+    result = as_one_run(result)
     if len(by_method(result)) < 2:
         raise ValueError("This figure needs a result of several methods")
     trends = result["dynamic_trend"]
     mean, low, high = (
         getattr(trends, x)("method_name", skipna=False) for x in ("mean", "min", "max")
     )
-    panels = [("Mean dynamic trend", mean), ("Half the methods' range", (high - low) / 2)]
-    figure = _maps(result, panels, "RdBu_r", _about_zero(mean, high - mean), _trend_label(result))
-    lon, lat, split = _points(result, (low < 0) & (high > 0))
-    size = float(np.clip(1500 / split.size, 0.15, 5))
-    figure.axes[0].scatter(lon[split], lat[split], size, "black", lw=0, zorder=4)
-    return figure
+    panels = [
+        ("Mean dynamic trend", mean, (low < 0) & (high > 0)),
+        ("Half the methods' range", (high - low) / 2),
+    ]
+    return panel_maps(result, panels, "RdBu_r", about_zero(mean, high - mean), trend_label(result))
 
 
 @styled
 def plot_r2(result: xr.Dataset) -> Figure:
     """The variance explained in years that the fit never saw, of single steps and of seasons."""
-    require(result, "r2", "adjust")
+    result = as_one_run(result)
     steps = "Days" if result.attrs["time_step"] == "day" else "Months"
     panels = [
         (f"{label}, {plain(name)}: median {one[score].to_series().median():.2f}", one[score])
         for name, one in by_method(result).items()
         for label, score in ((steps, "r2"), ("Seasons", "seasonal_r2"))
     ]
-    return _maps(result, panels, "viridis", Normalize(0, 1), "R² in left-out years", "min")
+    return panel_maps(result, panels, "viridis", Normalize(0, 1), "R² in left-out years", "min")
 
 
 @styled
 def plot_area_mean(result: xr.Dataset) -> Figure:
     """The area mean of each season's anomaly, of its dynamic part, and of what is left."""
-    require(result, "dynamic_area_mean", "adjust")
+    result = as_one_run(result)
     figure = Figure((WIDTH, 4.2))
     axes, years = figure.subplots(2, sharex=True, sharey=True), result["year"].values
     every = np.arange(years[0], years[-1] + 1)
     series = result[[f"{part}_area_mean" for part in ("anomaly", "dynamic", "adjusted")]]
     series = series.reindex(year=every)
-    units = result["anomaly"].attrs.get("units")
+    units = units_of(result)
     for ax, part in zip(axes, ("dynamic", "adjusted"), strict=True):
         ax.axhline(0, color="0.8", lw=0.6)
         ax.plot(every, series["anomaly_area_mean"], "o-", color="0.6", lw=1, ms=2, label="anomaly")
@@ -91,67 +99,83 @@ def plot_area_mean(result: xr.Dataset) -> Figure:
     return figure
 
 
-def _trend_label(result: xr.Dataset) -> str:
-    units = result["anomaly"].attrs.get("units")
-    return f"Trend ({plain(units)} per decade)" if units else "Trend per decade"
+@styled
+def plot_truth(result: xr.Dataset) -> Figure:
+    """The twin's dynamic trend over land, and each method's, hatched where its sign is wrong."""
+    result, truth = _truth(result)
+    panels: list[Any] = [("Truth", truth)]
+    for name, estimate in _estimates(result).items():
+        wrong = estimate * truth < 0
+        right = 1 - float(wrong.sum() / (estimate * truth).count())
+        panels.append((f"{plain(name)}: {right:.0%} of the signs right", estimate, None, wrong))
+    return panel_maps(result, panels, "RdBu_r", about_zero(truth), trend_label(result))
 
 
-def _about_zero(*fields: xr.DataArray) -> Normalize:
-    limit = np.nanquantile(np.abs([field.values for field in fields]), 0.99) or 1.0
-    return Normalize(-limit, limit)
-
-
-def _points(result: xr.Dataset, field: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Longitudes as shown, latitudes and values, all of one shape."""
-    if "station" in result.dims:
-        east = np.unique(result["lon"].values % 360)
-        west = east[(np.diff(east, append=east[0] + 360).argmax() + 1) % len(east)]
-        return (result["lon"].values - west) % 360 + west, result["lat"].values, field.values
-    lon, order = cut_longitudes(result)
-    across, up = np.meshgrid(lon, result["lat"].values)
-    return across, up, field.values[:, order]
-
-
-def _maps(
-    result: xr.Dataset,
-    panels: list[Any],
-    colours: str,
-    scale: Normalize,
-    label: str,
-    extend: Any = "both",
-) -> Figure:
-    """Titled fields over one colour bar. None leaves a place empty."""
-    lon, lat, _ = _points(result, result["valid"])
-    stretch = 1 / max(np.cos(np.deg2rad(lat.mean())), 0.5)
-    shape = float(np.clip(stretch * np.ptp(lat) / max(np.ptp(lon), 1e-3), 0.24, 1.1))
-    columns = (1 if shape < _FLAT else len(panels)) if len(panels) <= 3 else 2
-    if len(panels) > 4 and shape > 0.7:
-        shape = 0.7
-    rows = -(-len(panels) // columns)
-    figure = Figure((WIDTH, rows * ((WIDTH - 0.5) / columns * shape + 0.27) + 0.8))
-    style = {"cmap": colormaps[colours].with_extremes(bad=LAND), "norm": scale}
-    drawn = None
-    for index, panel in enumerate(panels):
-        if panel is not None:
-            ax = figure.add_subplot(rows, columns, index + 1, title=panel[0])
-            drawn = _draw(ax, result, panel[1], style)
-            label_degrees(ax, 7 if columns == 1 else 4, 4)
-            ax.tick_params(labelleft=index % columns == 0, labelbottom=index // columns == rows - 1)
+@styled
+def plot_density(result: xr.Dataset) -> Figure:
+    """Each method's dynamic trends over land against the twin's, as counts of places."""
+    result, truth = _truth(result)
+    estimates = _estimates(result)
+    columns = min(len(estimates), 4)
+    rows = -(-len(estimates) // columns)
+    figure = Figure((WIDTH, rows * min((WIDTH - 1) / columns, 2.8) + 0.7))
+    limit = 1.03 * max(float(np.abs(x).max()) for x in (truth, *estimates.values()))
+    edges = np.linspace(-limit, limit, int(np.clip(1.5 * float(truth.count()) ** 0.5, 10, 70)))
+    scale, drawn = LogNorm(1, max(float(truth.count()) / 20, 4)), None
+    for index, (name, estimate) in enumerate(estimates.items()):
+        x, y = (each.values[(truth * estimate).notnull().values] for each in (truth, estimate))
+        ax = figure.add_subplot(rows, columns, index + 1, aspect="equal")
+        drawn = ax.hist2d(x, y, [edges, edges], cmin=1, norm=scale, cmap="viridis")[3]
+        ax.axline((0, 0), slope=1, color=TRUTH, lw=0.7)
+        r2 = 1 - np.mean((y - x) ** 2) / x.var()
+        ax.set_title(f"{plain(name)}\nR² {r2:.2f}, slope {np.polyfit(x, y, 1)[0]:.2f}", size=8)
+        ax.tick_params(labelleft=index % columns == 0)
     assert drawn is not None
-    bar = {"location": "bottom", "shrink": 0.45, "aspect": 35, "pad": 0.03 / rows}
-    figure.colorbar(drawn, ax=figure.axes, label=label, extend=extend, **bar)
+    figure.supxlabel(f"Truth. {trend_label(result)}", size=8)
+    figure.supylabel("Estimate", size=8)
+    figure.colorbar(drawn, ax=figure.axes, label="Places", extend="max", shrink=0.7)
     return figure
 
 
-def _draw(ax: Axes, result: xr.Dataset, field: xr.DataArray, style: dict[str, Any]) -> Any:
-    lon, lat, values = _points(result, field)
-    if lon.ndim == 1 or min(lon.shape) < 2:
-        ax.margins(0.08)
-        share = _points(result, result["n_seasons"].fillna(0))[2].ravel() / result.sizes["year"]
-        size = np.clip(4000 / lon.size, 4, 55) * (0.15 + 0.85 * share)
-        marks = {"edgecolors": "0.25", "linewidths": 0.4, "plotnonfinite": True}
-        return ax.scatter(lon.ravel(), lat.ravel(), size, values.ravel(), **marks, **style)
-    mesh = ax.pcolormesh(lon[0], lat[:, 0], values, rasterized=True, **style)
-    if "land" in result:
-        ax.contour(*_points(result, result["land"]), [0.5], colors="0.2", linewidths=0.4)
-    return mesh
+def _truth(result: xr.Dataset) -> tuple[xr.Dataset, xr.DataArray]:
+    require(result, "true_dynamic_trend", "with_truth")
+    result = as_one_run(result)
+    return result, result["true_dynamic_trend"].where(result["land"] == 1)
+
+
+def _estimates(result: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Over land, and last the total trend less its mean there."""
+    total = result["anomaly_trend"].where(land := result["land"] == 1)
+    found = {name: one["dynamic_trend"].where(land) for name, one in by_method(result).items()}
+    return found | {"baseline": total - total.mean()}
+
+
+@styled
+def plot_sensitivity(result: xr.Dataset, **place: Any) -> Figure:
+    """How much the dynamic part rises for a lasting anomaly of one unit in each cell.
+
+    It is that of the area mean, or of one `place`, such as `station="Trento"` or `lat=46, lon=11`.
+    """
+    require(result, "sensitivity" if place else "area_sensitivity", "adjust by a regression")
+    result = as_one_run(result)
+    nearest = None if "station" in place else "nearest"
+    if "lon" in place:
+        place["lon"] = (place["lon"] - result["lon"].values[0]) % 360 + result["lon"].values[0]
+    maps = result["sensitivity"].sel(place, nearest) if place else result["area_sensitivity"]
+    maps = maps.drop_vars(["lat", "lon", "station"], errors="ignore")
+    maps = maps.rename(circulation_lat="lat", circulation_lon="lon")
+    used = (abs(maps) > 0).any([dim for dim in maps.dims if dim not in ("lat", "lon")])
+    lon = maps["lon"].values[columns := np.flatnonzero(used.any("lat"))]
+    grid, _, order = Grid.arrange(maps["lat"].values, lon)
+    maps = maps.isel(lat=used.any("lon"), lon=columns[order]).assign_coords(lon=list(grid.lon))
+    if "method_name" not in maps.dims:
+        maps = maps.expand_dims("method_name")
+    each = maps.stack(panel=[dim for dim in maps.dims if dim not in ("lat", "lon")])
+    # Fields differ in units, so each panel is scaled to its own largest value.
+    panels = [
+        (f"{plain(', '.join(one['panel'].item()))}: largest {size:.2g}", one / size)
+        for one in each.transpose("panel", ...)
+        if (size := float(np.abs(one).max())) > 0
+    ]
+    shown = xr.Dataset({"valid": panels[0][1].notnull()})
+    return panel_maps(shown, panels, "RdBu_r", Normalize(-1, 1), "Share of the largest", "neither")

@@ -49,6 +49,10 @@ def _checked(function: Callable, train: Sample, run: Sample) -> np.ndarray:
     return dynamic
 
 
+def fit_key(method: str, member: Any) -> str:
+    return method if member is None else f"{method} of member {member}"
+
+
 def fit_variable(fits: dict[str, Any]) -> xr.Variable:
     """The fits' arrays end to end, with their classes and shapes as JSON. No code is stored."""
     arrays, structure = [np.zeros(0)], {}
@@ -78,7 +82,12 @@ def stored_fit(result: xr.Dataset) -> Any:
     if result["method_name"].size > 1:
         raise InputError("The result has several methods; select one with .sel(method_name=...)")
     values, name = result["fit_values"], result["method_name"].item()
-    if (structure := json.loads(values.attrs["structure"]).get(name)) is None:
+    structures = json.loads(values.attrs["structure"])
+    if name not in structures and "member" in result.coords:
+        if result["member"].size > 1:
+            raise InputError("Each member has its own fit; select one with .sel(member=...)")
+        name = fit_key(name, result["member"].item())
+    if (structure := structures.get(name)) is None:
         raise InputError(
             f"The fit of {name} was not kept: it is no eqx.Module of arrays and numbers"
         )

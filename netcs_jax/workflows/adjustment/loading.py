@@ -1,4 +1,4 @@
-"""From a run's three sources to its sample."""
+"""From a run's records to its sample."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,73 +7,32 @@ import numpy as np
 
 from netcs_jax import core
 from netcs_jax.core.adjustment.sample import Past, Sample
-from netcs_jax.data.archive.circulation import Kind, find_winds, kind_and_factor
-from netcs_jax.data.archive.ensemble import open_run
-from netcs_jax.data.archive.repairs import Repairs
-from netcs_jax.data.archive.sampled import LEAST_SHARE, Sampled, monthly, open_sampled
-from netcs_jax.data.archive.selection import Query, Selector
-from netcs_jax.data.archive.sources import Source
-from netcs_jax.data.tables.gmst import Gmst, read_gmst
-from netcs_jax.data.tables.reading import TableSource
+from netcs_jax.data.archive.circulation import Kind, kind_and_factor
+from netcs_jax.data.archive.sampled import LEAST_SHARE, Sampled
+from netcs_jax.data.grids.grid import Grid
+from netcs_jax.data.tables.dated import at_steps
 from netcs_jax.data.time.months import Years
 from netcs_jax.errors import InputError, naming
+from netcs_jax.workflows.adjustment.opening import Inputs, detrended
 from netcs_jax.workflows.adjustment.places import Domain, moved
 from netcs_jax.workflows.adjustment.seasons import Season, whole_seasons
-from netcs_jax.workflows.adjustment.streamfunction import from_winds
 
 _LEAD_MONTHS = 6
 # Real data has a trend this many standard errors from zero at one cell in a thousand.
 _NO_TREND = 1e-3
-
-
-class Inputs(NamedTuple):
-    """One run's records, not yet read."""
-
-    temperature: Sampled
-    circulation: Sampled
-    gmst: Gmst
+# Of a standard atmosphere: K at the ground, K/m, and m at 500 hPa.
+_GROUND, _LAPSE_RATE, _USUAL_HEIGHT, _LEAST_HEIGHT = 283.0, 6.5e-3, 5500.0, 40.0
 
 
 @dataclass(frozen=True)
-class Opener:
-    """How the sources of every run are opened."""
+class Recipe:
+    """How records become a sample."""
 
-    variable: str | None
-    circulation_variable: str | None
-    level: Any
-    time_units: str | None
-    select: Selector | None
-
-    def __call__(self, temperature: Source, circulation: Source, gmst: TableSource) -> Inputs:
-        table, query = read_gmst(gmst), Query(None, self.select, daily=True, mask_land=False)
-        targets = open_sampled(
-            temperature,
-            replace(query, variable=self.variable, edit=Repairs(None, self.time_units, False)),
-        )
-        query = replace(query, edit=Repairs(self.level, self.time_units))
-        if winds := self.circulation_variable is None and find_winds(circulation, alone=True):
-            flow = from_winds(
-                *(open_run(wind, replace(query, variable=name)) for wind, name in winds)
-            )
-        else:
-            flow = open_sampled(circulation, replace(query, variable=self.circulation_variable))
-        for record in (targets, flow):
-            if record.field.attrs.get("detrended"):
-                raise _detrended(record)
-        return Inputs(targets, flow, table)
-
-
-def _detrended(record: Sampled) -> InputError:
-    return InputError(
-        f"{record.label}: it is detrended, so it has no trend to split. Pass the raw field, or "
-        "anomalies made with detrend=False"
-    )
-
-
-def at_time_step(inputs: Inputs, daily: bool) -> Inputs:
-    """With monthly means of the daily records, unless all are daily."""
-    records = (r if daily or not r.timeline.daily else monthly(r) for r in inputs[:2])
-    return Inputs(*records, inputs.gmst)  # type: ignore[call-arg]
+    kind: Kind | None = None
+    height_warming: float | None = None
+    smooth: bool = True
+    covariates: Any = None
+    field_scales: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +47,9 @@ class Selection:
 
     @classmethod
     def of(cls, inputs: Inputs, season: Season, period: Years | None) -> "Selection":
-        selection = cls(inputs, season, *whole_seasons(*inputs[:2], season, period))
+        selection = cls(
+            inputs, season, *whole_seasons(inputs.temperature, inputs.circulation, season, period)
+        )
         gmst = inputs.gmst.of_years(np.unique(selection.year))
         if len(gmst) > 2 and not np.ptp(gmst):
             raise InputError(f"{inputs.gmst.origin}: GMST is constant, so it explains nothing")
@@ -130,7 +91,7 @@ def _refuse_detrended(record: Sampled, values: np.ndarray | None, live: np.ndarr
     for axis in (record.timeline.step, np.arange(count), elapsed):
         line = core.fit_line(whole, axis.astype(float))
         if np.all(np.abs(line.slope) < _NO_TREND * np.asarray(line.error)):
-            raise _detrended(record)
+            raise detrended(record)
 
 
 class Flow(NamedTuple):
@@ -142,13 +103,16 @@ class Flow(NamedTuple):
     """The mean before anomalies were taken."""
     warming: str
     hemispheric: bool
+    rate: float
+    """What was taken from heights for each kelvin of GMST."""
 
 
 def circulation_anomalies(
-    selection: Selection, domain: Domain, wanted: np.ndarray, given: Kind | None
+    selection: Selection, record: Sampled, domain: Domain, dates: np.ndarray, recipe: Recipe
 ) -> Flow:
-    """The circulation at its `wanted` steps, on the domain's grid."""
-    record = selection.inputs.circulation
+    """One field of the circulation at these dates, on the domain's grid."""
+    if (wanted := np.isin(record.dates, dates)).sum() < len(dates):
+        raise InputError(f"{record.label}: it lacks dates that the first field of circulation has")
     values = moved(record, domain.band).read(wanted)
     blank = np.isnan(values).all(axis=1)
     # A cell that often lacks data is dropped; a rare gap inside the domain costs its step.
@@ -163,28 +127,35 @@ def circulation_anomalies(
     ):
         raise InputError(f"{record.label}: it has too few values where and when the targets are")
     values[:, dropped], values[lacking] = np.nan, np.nan
-    mean = float(values[lacking.argmin(), used].mean())
+    mean = float(values[np.flatnonzero(~lacking)[::7]][:, used].mean())
     with naming(record.label):
-        kind, factor = kind_and_factor(record.field, mean, given)
+        kind, factor = kind_and_factor(record.field, mean, recipe.kind)
     values = _anomalies(values, record.timeline.phase[wanted], record.timeline.n_phases)
     values *= factor
 
-    warming, area = "none", np.where(dropped, 0, domain.band.area)
+    warming, rate, area = "none", 0.0, np.where(dropped, 0, domain.band.area)
     maps = values.reshape(len(values), *domain.band.shape)
-    hemispheric = kind == "height" and domain.circled_by(~dropped)
+    hemispheric = kind == "height" and recipe.height_warming is None and domain.circled_by(~dropped)
     if hemispheric:
         values -= _area_mean(values, area)[:, None]
         warming = "each step's area mean removed"
     if len(domain.columns) < maps.shape[2]:
-        maps, area = maps[:, :, domain.columns], area.reshape(domain.band.shape)[:, domain.columns]
+        maps = maps[:, :, domain.columns]
     if kind == "height" and not hemispheric:
         gmst = selection.inputs.gmst.smoothed(selection.season.year(record.months[wanted]))
-        line = core.fit_line(_area_mean(maps.reshape(len(maps), -1), area.ravel()), gmst)
-        maps -= (float(line.slope) * gmst + float(line.intercept))[:, None, None]
-        warming = f"{float(line.slope):.1f} m per K of smoothed GMST removed"
+        rate = _expansion(mean * factor) if recipe.height_warming is None else recipe.height_warming
+        maps -= rate * (gmst - gmst.mean())[:, None, None]
+        warming = f"{rate:.1f} m per K of smoothed GMST removed"
     if not np.nanmax(np.abs(maps[np.flatnonzero(~lacking)[:50]])) > 0:
         raise InputError(f"{record.label}: it is constant")
-    return Flow(maps, kind, mean * factor, warming, hemispheric)
+    return Flow(maps, kind, mean * factor, warming, hemispheric, rate)
+
+
+def _expansion(mean: float) -> float:
+    """m/K by the hypsometric equation: the height over the mean temperature of the air below."""
+    # Anomalies do not tell their level, and are taken to be at 500 hPa.
+    mean = mean if mean > _LEAST_HEIGHT else _USUAL_HEIGHT
+    return mean / (_GROUND - _LAPSE_RATE * min(mean, 11_000) / 2)
 
 
 def _anomalies(values: np.ndarray, phase: np.ndarray, n_phases: int) -> np.ndarray:
@@ -200,49 +171,88 @@ def _area_mean(values: np.ndarray, area: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values) @ area / np.where(total > 0, total, np.nan)
 
 
+class Loaded(NamedTuple):
+    sample: Sample
+    flows: list[Flow]
+    field_scales: tuple[float, ...]
+    climatology: np.ndarray
+    covariates: list[str]
+
+
 def load_sample(
     selection: Selection,
     temperature: np.ndarray,
     targets: tuple[np.ndarray, np.ndarray],
     domains: tuple[Domain, Domain | None],
-    kind: Kind | None,
+    recipe: Recipe,
     lead: bool,
-) -> tuple[Sample, Flow]:
+) -> Loaded:
     """The sample of a selection, with the circulation's past if it has a domain for that."""
-    (record, circulation, gmst), steps, year = selection.inputs, selection.steps, selection.year
-    dates = record.dates[steps]
-    flow = circulation_anomalies(selection, domains[0], np.isin(circulation.dates, dates), kind)
-    temperature[np.isnan(flow.values).all(axis=(1, 2))] = np.nan
-
-    def about_mean(values: np.ndarray) -> np.ndarray:
-        return values - values.mean()
-
+    (record, fields, gmst), steps, year = selection.inputs, selection.steps, selection.year
+    dates, phase = record.dates[steps], record.timeline.phase[steps]
+    flows = [circulation_anomalies(selection, x, domains[0], dates, recipe) for x in fields]
+    spreads = [float(np.nanstd(flow.values[::7])) for flow in flows]
+    scales = recipe.field_scales or tuple(spreads[0] / spread for spread in spreads)
+    circulation, grid = _side_by_side(flows, scales, domains[0].grid)
+    temperature[np.isnan(circulation).all(axis=(1, 2))] = np.nan
+    present = np.isfinite(temperature)
+    climatology = temperature.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+    covariates, names = np.zeros((len(year), 0)), []
+    if recipe.covariates is not None:
+        table = at_steps(recipe.covariates, dates, year)
+        covariates = _anomalies(np.array(table, float), phase, record.timeline.n_phases)
+        names = list(map(str, table))
+    annual, smooth, by_month = (
+        values - values.mean()
+        for values in (
+            gmst.of_years(year),
+            gmst.smoothed(year),
+            gmst.of_months(record.months[steps], year),
+        )
+    )
     sample = Sample(
-        temperature=_anomalies(temperature, record.timeline.phase[steps], record.timeline.n_phases),
-        circulation=flow.values,
-        gmst=about_mean(gmst.of_years(year)),
+        temperature=_anomalies(temperature, phase, record.timeline.n_phases),
+        circulation=circulation,
+        gmst=smooth if recipe.smooth else annual,
         year=year,
-        grid=domains[0].grid,
+        grid=grid,
         target_lat=targets[0],
         target_lon=targets[1],
         date=dates,
-        phase=record.timeline.phase[steps],
+        phase=phase,
         n_phases=record.timeline.n_phases,
-        smooth_gmst=about_mean(gmst.smoothed(year)),
-        monthly_gmst=about_mean(gmst.of_months(record.months[steps], year)),
+        smooth_gmst=smooth,
+        monthly_gmst=smooth if recipe.smooth else by_month,
+        annual_gmst=annual,
+        covariates=covariates,
     )
-    return replace(
-        sample, **_past(selection, domains[1], dates, kind, lead) if domains[1] else {}
-    ), flow
+    if domains[1]:
+        sample = _with_past(
+            sample, selection, domains[1], replace(recipe, field_scales=scales), lead
+        )
+    return Loaded(sample, flows, scales, climatology, names)
 
 
-def _past(
-    selection: Selection, domain: Domain, dates: np.ndarray, kind: Kind | None, lead: bool
-) -> dict[str, Any]:
-    record, season = selection.inputs.circulation, selection.season
+def _side_by_side(flows: list[Flow], scales: Any, grid: Grid) -> tuple[np.ndarray, Grid]:
+    """Several fields as one that is finer in longitude, so that a window holds them all."""
+    if len(flows) == 1:
+        return flows[0].values, grid
+    maps = np.stack([flow.values * scale for flow, scale in zip(flows, scales, strict=True)], -1)
+    maps[np.any(np.isnan(maps).all(axis=(1, 2)), -1)] = np.nan
+    lon = np.add.outer(grid.lon, np.arange(len(flows)) * np.median(np.diff(grid.lon)) / len(flows))
+    return maps.reshape(*maps.shape[:2], -1), Grid(grid.lat, tuple(lon.ravel().tolist()))
+
+
+def _with_past(
+    sample: Sample, selection: Selection, domain: Domain, recipe: Recipe, lead: bool
+) -> Sample:
+    (record, *others), season = selection.inputs.fields, selection.season
     wanted = np.isin(season.year(record.months), selection.year)
     wanted &= np.isin(record.months % 12, season.months) | (lead & selection.lead)
-    values = circulation_anomalies(selection, domain, wanted, kind).values
-    at = np.flatnonzero(np.isin(record.dates[wanted], dates))
-    past = Past(domain.grid, record.timeline.step[wanted], at)
-    return {"past": past, "past_circulation": values.reshape(len(values), -1)}
+    for other in others:
+        wanted &= np.isin(record.dates, other.dates)
+    dates = record.dates[wanted]
+    flows = [circulation_anomalies(selection, x, domain, dates, recipe) for x in (record, *others)]
+    values, grid = _side_by_side(flows, recipe.field_scales, domain.grid)
+    past = Past(grid, record.timeline.step[wanted], np.flatnonzero(np.isin(dates, sample.date)))
+    return replace(sample, past=past, past_circulation=values.reshape(len(values), -1))

@@ -1,4 +1,4 @@
-"""From a method's dynamic part to the labelled split and its trends."""
+"""From a method's dynamic part to the labelled split."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,29 +81,11 @@ def seasonal(values: np.ndarray, year: np.ndarray) -> np.ndarray:
     )
 
 
-def with_trend(
-    name: str, values: np.ndarray, run: Sample, layout: Layout, units: str
-) -> dict[str, xr.Variable]:
-    """A part, the trend of its seasonal means, and their area mean."""
-    found = core.seasonal_trends(seasonal(values, run.year), np.unique(run.year), layout.area)
-    line, overall = found.trend, found.area_trend
-    plain, per_decade = ({"units": text} if units else {} for text in (units, f"{units}/decade"))
-    return {
-        name: layout.variable(("time", "target"), values, plain),
-        f"{name}_trend": layout.variable(("target",), line.slope, per_decade),
-        f"{name}_trend_error": layout.variable(("target",), line.error, per_decade),
-        f"{name}_area_mean": xr.Variable("year", np.array(found.area_mean), plain),
-        f"{name}_area_trend": layout.variable((), overall.slope, per_decade),
-        f"{name}_area_trend_error": layout.variable((), overall.error, per_decade),
-    }
-
-
-def split(dynamic: np.ndarray, run: Sample, layout: Layout, units: str) -> dict[str, xr.Variable]:
-    parts = by_columns(partial(core.split, gmst=run.gmst), run.temperature, dynamic)
-    variables = {"warming_pattern": layout.variable(("target",), parts.warming_pattern)}
-    for name in PARTS:
-        variables |= with_trend(name, getattr(parts, name), run, layout, units)
-    return variables
+def split(dynamic: np.ndarray, run: Sample) -> core.Split:
+    covariates = run.covariates if run.covariates.size else None
+    return by_columns(
+        partial(core.split, gmst=run.gmst, covariates=covariates), run.temperature, dynamic
+    )
 
 
 def skill(

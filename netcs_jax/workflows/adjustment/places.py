@@ -81,6 +81,10 @@ def require_inside(targets: Sampled, live: np.ndarray, circulation: Sampled) -> 
 def within_latitudes(targets: Sampled, latitudes: Sequence[float] | None) -> Sampled:
     if latitudes is None:
         return targets
+    if not getattr(targets.places, "located", True):
+        raise InputError(
+            f"{targets.label}: it has no positions, so latitudes cannot select from it"
+        )
     south, north = sorted(latitudes)
     if isinstance(places := targets.places, Grid):
         return moved(targets, places.band(places.rows_within((south, north))))

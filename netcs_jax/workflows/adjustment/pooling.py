@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from netcs_jax.core.adjustment.sample import BY_TIME, Past, Sample, Weather
+from netcs_jax.core.adjustment.sample import BY_TIME, RUN_STRIDE, Past, Sample, Weather
 
 _PROBES, _SAME_WEATHER, _LEAST_SHARED = 24, 0.8, 24
-# Years of different runs are told apart by adding multiples of this.
-_RUN_STRIDE = 100_000
 
 
 def _shared(own: Weather, other: Weather) -> np.ndarray:
@@ -38,11 +36,11 @@ def seen_steps(run: Sample, known: Sequence[Weather]) -> np.ndarray:
     return np.isin(run.year, run.year[seen])
 
 
-def pooled(samples: Sequence[Sample], run: Sample) -> Sample:
+def pooled(samples: Sequence[Sample], run: Sample | None) -> Sample:
     """Training runs as one sample, whose years are those of `run` only where its weather is."""
-    own = [seen_steps(sample, run.weather) for sample in samples]
+    own = [seen_steps(sample, run.weather if run else ()) for sample in samples]
     samples = [
-        replace(sample, year=sample.year + np.where(same, 0, _RUN_STRIDE * (index + 1)))
+        replace(sample, year=sample.year + np.where(same, 0, RUN_STRIDE * (index + 1)))
         for index, (sample, same) in enumerate(zip(samples, own, strict=True))
     ]
     if len(samples) == 1:

@@ -5,25 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netcs_jax.core.adjustment.sample import Sample
-from netcs_jax.data.archive.circulation import Kind
+from netcs_jax.core.adjustment.sample import BY_TIME, Sample
 from netcs_jax.data.time.months import Years
-from netcs_jax.data.units import anomaly_units
+from netcs_jax.data.units import anomaly_units, water_factor
 from netcs_jax.errors import InputError
-from netcs_jax.workflows.adjustment.loading import (
-    Flow,
-    Inputs,
-    Selection,
-    at_time_step,
-    load_sample,
-)
+from netcs_jax.workflows.adjustment.loading import Flow, Loaded, Recipe, Selection, load_sample
+from netcs_jax.workflows.adjustment.opening import Inputs
 from netcs_jax.workflows.adjustment.parts import Layout, seasonal
 from netcs_jax.workflows.adjustment.places import Domain, circulation_grid, moved, require_inside
 from netcs_jax.workflows.adjustment.pooling import pooled, weather_of
 from netcs_jax.workflows.adjustment.seasons import Season
 
 MAX_RESULT_VALUES = 2**30
-_MEMORY_DEGREES = 2.0
+_MEMORY_DEGREES, _MOST_INDEX_CELLS = 2.0, 2000
 _MOST_SPREAD_RATIO, _MOST_HEIGHT_DIFFERENCE = 4.0, 500.0
 # Under the 1.8 of Fahrenheit.
 _UNITS_APART = 1.5
@@ -36,8 +30,12 @@ class Study:
     """The run itself, where there is no other."""
     selection: Selection
     layout: Layout
-    flow: Flow
+    loaded: Loaded
     notes: list[str]
+
+    @property
+    def flow(self) -> Flow:
+        return self.loaded.flows[0]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,9 @@ class Needs:
     window: float
     past: bool
     n_fields: int
-    kind: Kind | None
+    recipe: Recipe
+    library: int = 0
+    """The least number of years for analogues."""
 
 
 def prepare(
@@ -59,12 +59,12 @@ def prepare(
     needs: Needs,
 ) -> Study:
     """Check all that the dates and grids can tell, and only then read."""
-    daily = all(r.timeline.daily for each in (inputs, *(x for x, _ in training)) for r in each[:2])
+    daily = all(each.daily for each in (inputs, *(x for x, _ in training)))
     season, places = Season.of(season_name, inputs.temperature), inputs.temperature.places
-    selection = Selection.of(at_time_step(inputs, daily), season, period)
+    selection = Selection.of(inputs.at_time_step(daily), season, period)
     others = [
         Selection.of(
-            at_time_step(each._replace(temperature=moved(each.temperature, places)), daily),
+            each._replace(temperature=moved(each.temperature, places)).at_time_step(daily),
             season,
             years,
         )
@@ -73,41 +73,58 @@ def prepare(
     _require_enough(selection, others, needs)
 
     temperatures = [each.temperature() for each in (selection, *others)]
+    for values, other in zip(temperatures[1:], others, strict=True):
+        values *= _unit_factor(selection, other)
     has_data = np.isfinite(temperatures[0]).any(axis=0)
     fitted = list(zip(temperatures[1:], others, strict=True)) or [(temperatures[0], selection)]
     seasons = sum(np.isfinite(seasonal(values, each.year)).sum(axis=0) for values, each in fitted)
     if not (live := np.flatnonzero(has_data & (seasons >= needs.n_folds))).size:
         raise InputError(f"No target has {needs.n_folds} complete seasons to train on")
-    for each in (selection, *others):
-        require_inside(inputs.temperature, live, each.inputs.circulation)
+    uncovered = has_data & ~np.any([np.isfinite(x).any(axis=0) for x, _ in fitted], axis=0)
+    del fitted
+    for field in (field for each in (selection, *others) for field in each.inputs.fields):
+        require_inside(inputs.temperature, live, field)
     targets = places.points[0][live], places.points[1][live]
     grid = circulation_grid(inputs.circulation)
+    # An index takes the whole of every field as its window.
+    if (
+        not getattr(places, "located", True)
+        and (size := grid.size * len(inputs.fields)) > _MOST_INDEX_CELLS
+    ):
+        grid = grid.no_finer_than(
+            float(np.ceil(np.sqrt(grid.cell_size * size / _MOST_INDEX_CELLS)))
+        )
     domain = Domain.around(grid, *targets, needs.window / 2)
     coarse = grid.no_finer_than(_MEMORY_DEGREES) if min(grid.shape) > 16 else grid
     domains = domain, Domain.around(coarse, *targets, needs.window / 2) if needs.past else None
-    samples, flows = [], []
+    runs: list[Loaded] = []
     lead = all(each.lead.any() for each in (selection, *others))
     for each in (selection, *others):
         values = temperatures.pop(0)
         values = values if len(live) == values.shape[1] else values[:, live]
-        sample, flow = load_sample(each, values, targets, domains, needs.kind, lead)
-        samples.append(sample)
-        flows.append(flow)
-    for other, flow, sample in zip(others, flows[1:], samples[1:], strict=True):
-        _require_alike(selection, flows[0], other, flow)
-        _require_same_units(selection, samples[0], other, sample)
+        recipe = replace(needs.recipe, field_scales=runs[0].field_scales) if runs else needs.recipe
+        runs.append(load_sample(each, values, targets, domains, recipe, lead))
+    for other, theirs in zip(others, runs[1:], strict=True):
+        for mine, flow in zip(runs[0].flows, theirs.flows, strict=True):
+            _require_alike(selection, mine, other, flow)
+        _require_like_spread(selection, runs[0].sample, other, theirs.sample)
 
-    notes = _notes(selection, samples[0], flows[0], int(has_data.sum()) - len(live), needs)
+    notes = _notes(selection, runs[0], int((has_data & ~uncovered).sum()) - len(live), needs)
+    if uncovered.any():
+        notes.append(
+            f"{uncovered.sum()} targets lie where the training has no temperature, as outside its "
+            "grid, and are left out."
+        )
     if needs.past and not lead and season.name != "all":
         notes.append(
             "Some circulation lacks the months before the season, so memory starts with it."
         )
     if inputs.temperature.timeline.daily and not daily:
         notes.append("Some input is monthly, so monthly means were taken of the daily ones.")
-    run, *rest = _on_shared_cells(samples)
-    return Study(
-        run, pooled(rest, run) if rest else run, selection, Layout(places, live), flows[0], notes
-    )
+    run, *rest = on_shared_cells([each.sample for each in runs])
+    train = pooled(rest, run) if rest else run
+    same = all(np.array_equal(vars(train)[x], vars(run)[x], True) for x in BY_TIME)
+    return Study(run, run if same else train, selection, Layout(places, live), runs[0], notes)
 
 
 def _require_enough(selection: Selection, others: list[Selection], needs: Needs) -> None:
@@ -116,6 +133,13 @@ def _require_enough(selection: Selection, others: list[Selection], needs: Needs)
         raise InputError(
             f"Too few years for {needs.n_folds} folds: {trained} complete seasons to train on"
         )
+    if trained < needs.library:
+        raise InputError(
+            f"The library is too short for analogues: {trained} years, and it needs "
+            f"{needs.library}. Pass a longer run as train, or use another method"
+        )
+    if any(len(each.inputs.fields) != len(selection.inputs.fields) for each in others):
+        raise InputError("Every run needs the same fields of circulation")
     if (count := len(np.unique(selection.year))) < 3:
         raise InputError(f"Too few years for a trend: {count} complete seasons")
     size = needs.n_fields * len(selection.year) * len(selection.inputs.temperature.places.points[0])
@@ -152,22 +176,33 @@ def at_one_level(flow: Flow, mean: float) -> bool:
     return not raw_heights or abs(flow.level - mean) <= _MOST_HEIGHT_DIFFERENCE
 
 
-def _require_same_units(run: Selection, mine: Sample, other: Selection, theirs: Sample) -> None:
-    records = run.inputs.temperature, other.inputs.temperature
-    both, units = (
-        f"{records[0].label} and {records[1].label}",
-        {anomaly_units(r.field) for r in records},
+def _unit_factor(run: Selection, other: Selection) -> float:
+    """What turns the other run's targets into this one's units."""
+    records = other.inputs.temperature, run.inputs.temperature
+    given, wanted = (anomaly_units(record.field) for record in records)
+    if given == wanted or "" in (given, wanted):
+        return 1.0
+    # An amount in daily data is one a day.
+    ends = [("", "")] + [(" day-1", ""), ("", " day-1")] * records[1].timeline.daily
+    if factor := next(filter(None, (water_factor(given + a, wanted + b) for a, b in ends)), None):
+        return factor
+    raise InputError(
+        f"{records[1].label} and {records[0].label} differ in units: {wanted} and {given}"
     )
-    if len(units - {""}) > 1:
-        raise InputError(f"{both} differ in units: {' and '.join(sorted(units))}")
+
+
+def _require_like_spread(run: Selection, mine: Sample, other: Selection, theirs: Sample) -> None:
+    records = run.inputs.temperature, other.inputs.temperature
     ratio = np.nanstd(mine.temperature) / np.nanstd(theirs.temperature)
-    if "" in units and not 1 / _UNITS_APART < ratio < _UNITS_APART:
+    unknown = not all(anomaly_units(record.field) for record in records)
+    if unknown and not 1 / _UNITS_APART < ratio < _UNITS_APART:
         raise InputError(
-            f"{both} differ {max(ratio, 1 / ratio):.1f}-fold in spread; give both a units attribute"
+            f"{records[0].label} and {records[1].label} differ {max(ratio, 1 / ratio):.1f}-fold in "
+            "spread; give both a units attribute"
         )
 
 
-def _on_shared_cells(samples: list[Sample]) -> list[Sample]:
+def on_shared_cells(samples: list[Sample]) -> list[Sample]:
     """Blank, in every run, the cells of circulation that any of them lacks."""
     if len(samples) > 1:
         for fields in (
@@ -190,10 +225,8 @@ def _on_shared_cells(samples: list[Sample]) -> list[Sample]:
     ]
 
 
-def _notes(
-    selection: Selection, run: Sample, flow: Flow, too_short: int, needs: Needs
-) -> list[str]:
-    notes = []
+def _notes(selection: Selection, loaded: Loaded, too_short: int, needs: Needs) -> list[str]:
+    notes, run = [], loaded.sample
     if selection.incomplete:
         notes.append(f"Incomplete seasons left out: {', '.join(map(str, selection.incomplete))}.")
     if blank := int(np.isnan(run.circulation).all(axis=(1, 2)).sum()):
@@ -203,12 +236,9 @@ def _notes(
             f"{too_short} targets have fewer than {needs.n_folds} complete seasons to train on, "
             "and are left out."
         )
-    if "GMST" in flow.warming:
-        notes.append(
-            f"Heights warm with the air: {flow.warming}. A uniform trend of the "
-            "circulation cannot be told from that."
-        )
-    if flow.kind == "other":
+    for flow in (flow for flow in loaded.flows if flow.rate):
+        notes.append(f"Heights warm with the air: {flow.warming}. height_warming sets that rate.")
+    if any(flow.kind == "other" for flow in loaded.flows):
         notes.append(
             "The circulation was not recognised. If it is a height, pass "
             "circulation_kind='height', or its warming will count as dynamic."

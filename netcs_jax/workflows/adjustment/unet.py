@@ -83,7 +83,8 @@ def open_unet(source: Stored) -> core.UNet:
     """The network in a file of `save_unet`, or in a result of `adjust` with the U-Net."""
     if "unet_parameters" not in (stored := open_result(source)):
         raise InputError("The result holds no U-Net; it needs method='unet'")
-    values = stored["unet_parameters"]
+    if len((values := stored["unet_parameters"]).dims) > 1:
+        raise InputError(f"The result holds several U-Nets; select a {values.dims[0]} with .sel")
     blank = core.UNet(
         jax.random.key(0),
         (int(values.attrs["shape"][0]), int(values.attrs["shape"][1])),

@@ -1,5 +1,7 @@
 """Methods of adjustment scored against nudged twins, as in Pfleiderer et al."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,95 +9,233 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core, synthetic
+from netcs_jax.data.archive.files import as_dataset
+from netcs_jax.data.archive.part import choose_variable
+from netcs_jax.data.results import provenance
+from netcs_jax.data.tables.gmst import read_gmst
+from netcs_jax.data.tables.reading import TableSource
+from netcs_jax.data.time.months import month_name, month_numbers
 from netcs_jax.errors import InputError
 from netcs_jax.synthetic import Complications
+from netcs_jax.workflows.adjustment.trends import Z95
 from netcs_jax.workflows.adjustment.workflow import adjust
 from netcs_jax.workflows.edge import workflow
 from netcs_jax.workflows.methods import ADJUSTMENTS, Methods, is_one
-from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, recorded, sweep
+from netcs_jax.workflows.scoring.sweep import Difficulty, Seeds, recorded, shown, sweep
 
-SCORES = ("sign", "correlation", "r2", "slope")
+Field = str | os.PathLike | xr.Dataset | xr.DataArray
+BASELINE = "baseline"
 
 
 @workflow
 def score_adjustment(
     method: Methods = tuple(ADJUSTMENTS),
     *,
+    forced: Sequence[Any] | None = None,
+    twin: Field | None = None,
+    twin_gmst: TableSource | None = None,
+    land: Field | None = None,
     seeds: Seeds = (0,),
     difficulty: Difficulty | None = None,
-    season: str = "JJA",
+    season: str | None = None,
     show: bool = True,
     progress: bool = False,
     options: dict[str, Any] | None = None,
     **world: Any,
 ) -> xr.Dataset:
-    """Train on one synthetic forced run, apply to the next, and score the trends over land.
+    """Score dynamic trends over land against those of a nudged twin, beside using no method.
+
+    With `forced` the methods see your run alone. Otherwise they train on one synthetic run, and
+    are applied to the next.
 
     Args:
-        method: as for `adjust`, so your own function too. By default all five.
+        method: as for `adjust`, so your own function too. By default all six.
+        forced: your run's temperature, circulation and GMST.
+        twin, twin_gmst, land: see `with_truth`.
         seeds: each draws two new runs.
         difficulty: one argument of the world and its values, such as {"lag": [False, True]}.
+        season: by default JJA for synthetic runs, and as in `adjust` for yours.
         show: print the means and standard deviations over the seeds.
         options: further arguments of `adjust`.
         world: those of `synthetic.nudged_pair`, such as `years`, and single `Complications`.
 
-    Returns `sign`, `correlation`, `r2` and `slope`, by (protocol, method_name, [difficulty,] seed).
-    Protocol "circulation" sets the trend of `dynamic` against the twin's less the effect of its
-    GMST. In "paper" the estimate gains the fitted warming pattern times the twin's GMST, and the
-    truth is the twin's whole trend.
+    Returns `sign`, `correlation`, `r2`, `slope`, `within_errors` (the share of cells whose truth
+    lies within ±1.96 errors) and `error_ratio` (the median error over the RMSE), by (protocol,
+    method_name, [difficulty,] [seed]). The last method, "baseline", is the total trend less its
+    mean over land. Protocol "circulation" sets the trend of `dynamic` against the twin's less the
+    effect of its GMST. In "paper" the estimate gains the fitted warming pattern times the twin's
+    GMST, and the truth is the twin's whole trend.
     """
     methods: Any = [method] if is_one(method) else method
+    settings = {"season": season or "JJA", "options": options and str(options)}
+    if forced is not None or any(x is not None for x in (twin, twin_gmst, land)):
+        if (
+            forced is None
+            or len(forced) != 3
+            or twin is None
+            or world
+            or difficulty
+            or len(seeds) > 1
+        ):
+            raise InputError(
+                "Your own run needs forced=(temperature, circulation, gmst) and twin, and takes "
+                "no seeds or arguments of the synthetic world"
+            )
+        # A twin that cannot be read should not cost a fit.
+        twin, land = _fields(twin, land)
+        result = adjust(*forced, method=methods, season=season, progress=progress, **options or {})
+        scores = against_truth(with_truth(result, twin, twin_gmst=twin_gmst, land=land))
+        return shown(
+            scores.assign_attrs(
+                provenance("scores", **settings | {"season": result.attrs["season"]})
+            ),
+            show,
+        )
 
     def score(seed: int, **world: Any) -> xr.Dataset:
         complications = world.get("complications", Complications())
         switches = {name: world.pop(name) for name in vars(complications) if name in world}
         world["complications"] = replace(complications, **switches)
         earlier, pair = (synthetic.nudged_pair(seed, run, **world) for run in range(2))
-        result = adjust(
-            *pair.forced, method=methods, season=season, train=earlier.forced, **options or {}
+        given: dict[str, Any] = {"season": settings["season"], "train": earlier.forced}
+        return against_truth(
+            with_truth(adjust(*pair.forced, method=methods, **given | (options or {})), pair)
         )
-        lacking = (result["dynamic"].isnull() & result["anomaly"].notnull()).any("time") & pair.land
-        for name in result["method_name"].values[lacking.any(["lat", "lon"]).values][:1]:
-            raise InputError(f"{name} gives NaN over land, and would be scored on the rest alone")
-        return against_twin(result, pair)
 
     table = sweep(score, seeds, difficulty, world, progress, synthetic.nudged_pair, Complications)
-    return recorded(
-        table, "nudged_pair", world, show, season=season, options=options and str(options)
+    return recorded(table, "nudged_pair", world, show, **settings)
+
+
+@workflow
+def with_truth(
+    result: xr.Dataset,
+    twin: Field | synthetic.NudgedPair,
+    *,
+    twin_gmst: TableSource | None = None,
+    land: Field | None = None,
+) -> xr.Dataset:
+    """A result of `adjust` with its unforced twin's trends, which the report then draws beside it.
+
+    Args:
+        twin: its temperature on the same places: daily, monthly, or as seasonal means by `year`.
+        twin_gmst: if it drifts; the result's warming pattern times that is taken from the truth.
+        land: true where trends are to be scored. By default the twin's `land`, or everywhere.
+
+    Adds `true_dynamic_trend`, `true_dynamic_area_mean`, `twin_trend`, `twin_gmst_trend` and `land`.
+    """
+    years, dynamic = result["year"].values, None
+    if isinstance(twin, synthetic.NudgedPair):
+        twin, twin_gmst, land, dynamic = twin.twin, twin.twin_gmst, twin.land, twin.dynamic
+    twin, land = _fields(twin, land)
+    means = _season_means(twin, result)
+    gmst = 0.0 * years if twin_gmst is None else read_gmst(twin_gmst).of_years(years)
+    if dynamic is None:
+        pattern = result["warming_pattern"]
+        pattern = pattern.mean([dim for dim in pattern.dims if dim not in means.dims])
+        truth = means - xr.DataArray(gmst - gmst.mean(), dims="year") * pattern.variable
+    else:
+        truth = _season_means(dynamic, result)
+    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"])) ** ("station" not in result.dims)
+
+    def trend(values: xr.DataArray) -> tuple:
+        return values.dims[1:], np.asarray(core.fit_line(values.values, years / 10).slope)
+
+    return result.assign(
+        true_dynamic_trend=trend(truth),
+        true_dynamic_area_mean=truth.weighted(area * result["valid"]).mean(truth.dims[1:]).variable,
+        twin_trend=trend(means),
+        twin_gmst_trend=float(core.fit_line(gmst, years / 10).slope),
+        land=result["valid"] if land is None else _on_places(land, result).fillna(0) > 0.5,
     )
 
 
-def true_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    """A twin's seasonal anomalies over the result's seasons and cells."""
-    steps = field.sel(time=result["time"], lat=result["lat"]).astype(float)
-    means = steps.groupby(result["season_year"].rename("year")).mean()
-    return (means - means.mean("year")).drop_vars("method_name", errors="ignore")
+def _fields(twin: Any, land: Any) -> tuple[xr.DataArray, xr.DataArray | None]:
+    twin, land = as_dataset(twin, any_suffix=True), as_dataset(land, any_suffix=True)
+    if isinstance(twin, xr.Dataset):
+        land = twin.get("land") if land is None else land
+        most = max(x.ndim for x in twin.values())
+        twin = choose_variable(twin[[name for name, x in twin.items() if x.ndim == most]], None, 1)
+    if isinstance(land, xr.Dataset):
+        land = land["land"] if "land" in land else choose_variable(land, None, 1)
+    if not {"time", "year"} & set(twin.dims):
+        raise InputError(f"The twin needs the dimension time or year, but has {twin.dims}")
+    return twin, land
+
+
+def _on_places(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    field = field.rename({x: x[:3] for x in ("latitude", "longitude") if x in field.dims})
+    places = result["valid"].reset_coords(drop=True)
+    try:
+        if "station" in places.dims:
+            found = field.sel(station=places["station"].values)
+        else:
+            field = field.assign_coords(lon=field["lon"] % 360).sortby(["lat", "lon"])
+            at = {"lat": places["lat"].values, "lon": places["lon"].values % 360}
+            found = field.sel(at, method="nearest", tolerance=0.01)
+    except KeyError as error:
+        raise InputError("The twin and land must hold the places of the forced run") from error
+    return found.reset_coords(drop=True).assign_coords(places.coords).transpose(..., *places.dims)
+
+
+def _season_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    """A twin's seasonal anomalies over the result's seasons and places."""
+    if "time" in field.dims:
+        months, wanted = (month_numbers(x["time"].values) for x in (field, result))
+        kept = np.flatnonzero(np.isin(months, wanted))
+        if len(lacking := np.setdiff1d(wanted, months)):
+            raise InputError(f"The twin lacks {month_name(lacking[0])}")
+        year = xr.DataArray(
+            result["season_year"].values[np.searchsorted(wanted, months[kept])],
+            dims="time",
+            name="year",
+        )
+        field = field.isel(time=kept).astype(float).groupby(year).mean()
+    if len(lacking := np.setdiff1d(result["year"], field["year"])):
+        raise InputError(f"The twin lacks the year {lacking[0]}")
+    means = _on_places(field.sel(year=result["year"].values), result).astype(float)
+    return means - means.mean("year")
 
 
 @workflow
-def true_trend(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    """Their trend per decade."""
-    line = core.fit_line(true_means(field, result).values, result["year"].values / 10)
-    return result["anomaly_trend"].copy(data=np.asarray(line.slope))
+def against_truth(result: xr.Dataset) -> xr.Dataset:
+    """The scores of a result of `with_truth` that has the dimension `method_name`."""
+    if "member" in result.dims:
+        raise InputError("A twin belongs to one run; select a member")
+    scored = result["land"] & result["valid"] & result["true_dynamic_trend"].notnull()
+    lacking = (result["dynamic"].isnull() & result["anomaly"].notnull()).any("time") & scored
+    for name in result["method_name"].values[lacking.any(scored.dims).values][:1]:
+        raise InputError(f"{name} gives NaN over land, and would be scored on the rest alone")
 
+    def over_land(name: str) -> np.ndarray:
+        return result[name].values[..., scored.values]
 
-@workflow
-def against_twin(result: xr.Dataset, pair: synthetic.NudgedPair) -> xr.Dataset:
-    """The four scores by (protocol, method_name)."""
-    years = result["year"].values
-    drift = float(core.fit_line(pair.twin_gmst.loc[years].to_numpy(), years / 10).slope)
+    total = over_land("anomaly_trend")
+    estimates = np.vstack([over_land("dynamic_trend"), total - np.nanmean(total)])
+    errors = np.vstack([over_land("dynamic_trend_error"), over_land("anomaly_trend_error")])
+    patterns = np.vstack([over_land("warming_pattern"), 0 * total])
     protocols = {
-        "circulation": (result["dynamic_trend"], pair.dynamic),
-        "paper": (result["dynamic_trend"] + drift * result["warming_pattern"], pair.twin),
+        "circulation": (estimates, over_land("true_dynamic_trend")),
+        "paper": (estimates + float(result["twin_gmst_trend"]) * patterns, over_land("twin_trend")),
     }
-    rows = []
-    for estimates, field in protocols.values():
-        truth = true_trend(field, result).where(pair.land).values.ravel()
-        skills = [core.trend_skill(each.values.ravel(), truth) for each in estimates]
-        rows.append([[float(getattr(skill, name)) for name in SCORES] for skill in skills])
+    rows = [
+        [_scores(*pair, truth) for pair in zip(each, errors, strict=True)]
+        for each, truth in protocols.values()
+    ]
     coords = {
         "protocol": list(protocols),
-        "method_name": result["method_name"].values,
-        "score": list(SCORES),
+        "method_name": [*result["method_name"].values, BASELINE],
+        "score": list(rows[0][0]),
     }
-    return xr.DataArray(rows, coords).to_dataset("score")
+    return xr.DataArray([[list(x.values()) for x in row] for row in rows], coords).to_dataset(
+        "score"
+    )
+
+
+def _scores(estimate: np.ndarray, error: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    skill, miss = core.trend_skill(estimate, truth), np.abs(estimate - truth)
+    return {
+        name: float(getattr(skill, name)) for name in ("sign", "correlation", "r2", "slope")
+    } | {
+        "within_errors": float(np.mean(miss <= Z95 * error)),
+        "error_ratio": float(np.nanmedian(error) / np.sqrt(np.nanmean(miss**2))),
+    }
