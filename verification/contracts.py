@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import fields
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -158,9 +157,9 @@ def trends(means, area):
 
 
 def drift(maps):
-    blank = dict.fromkeys(x.name for x in fields(core.Sample))
-    given = {"circulation": maps, "year": YEAR, "grid": Grid((40.0, 50.0), (0.0, 10.0, 20.0))}
-    return core.circulation_drift(core.Sample(**blank | given))
+    grid, series = Grid((40.0, 50.0), (0.0, 10.0, 20.0)), (YEAR, YEAR, YEAR, None)
+    sample = core.Sample(None, maps, YEAR, YEAR, grid, *grid.points, YEAR, PHASE, 20, *series)
+    return core.circulation_drift(sample)
 
 
 def relation(x, y, at):

@@ -158,7 +158,7 @@ def test_adjust_in_other_units(method, first, second, offset):
     run = forced()
     options = {"method": method, "season": "DJF", "circulation_kind": "height"}
     options |= {"method": SHORT_LIBRARY} if method == "analogues" else {}
-    options |= {"epochs": 1} if method == "unet" else {}
+    options |= {"epochs": 1, "in_sample": True} if method == "unet" else {}
     changed = in_units(run.temperature, first, offset), in_units(run.circulation, second, offset)
     found = ncs.adjust(*changed, run.gmst + offset, **options)
     factors = dict.fromkeys(("dynamic", "thermodynamic_trend", "residual_area_mean"), 10.0**first)

@@ -153,8 +153,6 @@ def dea(
         status_if(~live.any(), Status.TOO_FEW_SAMPLES),
         status_if(jnp.isnan(beta).any(), Status.ILL_CONDITIONED),
     )
-    along, effects = unitless(b), unitless(maps)
-    lost = divide(jnp.sum((effects @ along) ** 2), (along @ along) * jnp.sum(effects**2))
     left_out = None, None
     if folds is not None:
         own_b = by_fold[1][jnp.asarray(folds.year) % folds.count]
@@ -164,12 +162,17 @@ def dea(
         status=status,
         warming=nan_unless_ok(status, jnp.where(live, b, jnp.nan)),
         n_modes=count,
-        overlap=nan_unless_ok(status, lost),
+        overlap=nan_unless_ok(status, _overlap(maps, b)),
         left_out=left_out[0],
         left_out_dynamic=left_out[1],
         patterns=modes.loadings * scale,
         coefficients=nan_unless_ok(status, jnp.where(live[None, :], maps, jnp.nan)),
     )
+
+
+def _overlap(maps: Array, pattern: Array) -> Array:
+    along, effects = unitless(pattern), unitless(maps)
+    return divide(jnp.sum((effects @ along) ** 2), (along @ along) * jnp.sum(effects**2))
 
 
 def _fold_sums(folds: Folds, x: Array, y: Array) -> tuple[Array, Array]:
@@ -178,7 +181,7 @@ def _fold_sums(folds: Folds, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 class DEA(Regression):
-    """`dea` with J up to `n_modes`. It fails where over 25 % of the weather lies along b."""
+    """`dea` with J up to `n_modes`. It fails if over 25 % of the weather is uniform or along b."""
 
     n_modes: int = eqx.field(static=True, default=200)
     may_refuse: ClassVar[bool] = True
@@ -198,5 +201,8 @@ class DEA(Regression):
 
 @compiled()
 def _unless_small(fit: DirectEffect) -> DirectEffect:
-    status = first_failure(fit.status, status_if(fit.overlap > _MOST_OVERLAP, Status.SMALL_DOMAIN))
+    # Few years give a noisy b, which can hide that the true one is nearly uniform.
+    uniform = _overlap(jnp.nan_to_num(fit.coefficients), jnp.isfinite(fit.warming).astype(float))
+    small = jnp.maximum(fit.overlap, uniform) > _MOST_OVERLAP
+    status = first_failure(fit.status, status_if(small, Status.SMALL_DOMAIN))
     return replace(fit, status=status, warming=nan_unless_ok(status, fit.warming))

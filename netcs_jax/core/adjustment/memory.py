@@ -27,6 +27,8 @@ _DAYS, _MONTHS = (1.0, 5.0, 25.0, 100.0), (0.5, 3.0)
 _MOST_MODES = 40, 24
 # Years are few, so their error is noisy; at full weight it overfits the settings.
 _YEARLY_SHARE = 0.5
+# The penalties that predict best shrink a trend, and somewhat smaller ones predict as well.
+_UNDERSMOOTHING = 5.0
 # Of the logarithms of the penalties and of the slow weight.
 _REACHES = 10.0, 4.0
 
@@ -133,8 +135,9 @@ def memory_ridge(
 
     The fit minimises RSS + ω Σ_years n·(mean residual)² + Σ_blocks λ|β|². Adam learns ω and each
     time scale's λ, and so how much memory to use, on up to eight tiles: from the targets' mean of
-    log(daily error) + ½ log(yearly error) on left-out folds. Gaps are treated as in
-    `windowed_ridge`. Differentiable in the data, with the settings held fixed.
+    log(daily error) + ½ log(yearly error) on left-out folds. The fit takes a fifth of each λ,
+    which shrinks trends less. Gaps are treated as in `windowed_ridge`.
+    Differentiable in the data, with the settings held fixed.
 
     Args:
         circulation: anomalies, best with the months before each season.
@@ -211,7 +214,7 @@ def memory_ridge(
             hidden,
         )
     )
-    penalties = jnp.maximum(penalties, least_share)
+    penalties = jnp.maximum(penalties / _UNDERSMOOTHING, least_share)
 
     def of_tile(tile: tuple[Array, Array]) -> tuple:
         x, present, sums = design(tile[0], take(targets, tile[1], np.nan))

@@ -69,7 +69,8 @@ class Opener:
         elif self.stations is not None:
             raise InputError("stations is for a temperature that is a table")
         first = header(entries(temperature)[0])
-        if (dim := _member_dim(first)) is None or first.sizes[dim] == 1:
+        # `select` picks one run out of many.
+        if self.select or (dim := _member_dim(first)) is None or first.sizes[dim] == 1:
             return {None: self._run(temperature, circulation, gmst)}
         labels = first[dim].values.tolist()
         if len(set(labels)) < len(labels):

@@ -123,7 +123,7 @@ def prepare(
         notes.append("Some input is monthly, so monthly means were taken of the daily ones.")
     run, *rest = on_shared_cells([each.sample for each in runs])
     train = pooled(rest, run) if rest else run
-    same = all(np.array_equal(vars(train)[x], vars(run)[x], True) for x in BY_TIME)
+    same = not rest or all(np.array_equal(vars(train)[x], vars(run)[x], True) for x in BY_TIME)
     return Study(run, run if same else train, selection, Layout(places, live), runs[0], notes)
 
 
