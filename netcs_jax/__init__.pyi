@@ -10,8 +10,8 @@ from .data.archive.members import open_members as open_members
 from .data.grids.grid import nearest_neighbours as nearest_neighbours
 from .data.results import save_result as save_result
 from .errors import InputError as InputError
+from .workflows.adjustment.selections import area_trends as area_trends, split_event as split_event
 from .workflows.adjustment.streamfunction import streamfunction as streamfunction
-from .workflows.adjustment.trends import area_trends as area_trends, split_event as split_event
 from .workflows.adjustment.unet import open_unet as open_unet, save_unet as save_unet
 from .workflows.adjustment.workflow import adjust as adjust, open_sample as open_sample
 from .workflows.causal.tigramite import (

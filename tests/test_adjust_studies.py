@@ -8,6 +8,8 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import netcs_jax as ncs
+from netcs_jax.data.tables.dated import at_steps, read_stations
+from netcs_jax.workflows.adjustment.opening import Opener
 from tests.test_adjust import OPTIONS, as_stations, assert_same, forced_run
 from tests.test_command_line import netcs
 
@@ -227,3 +229,78 @@ def test_the_papers_recipe_is_a_plain_fit_on_annual_gmst(run):
     free = np.column_stack([np.ones(len(x)), run.gmst[result.season_year.values]])
     fit = ncs.core.ridge(x, result.anomaly.values[:, 2, 3], 100.0, unpenalized=free)
     assert_allclose(result.dynamic[:, 2, 3], x @ fit.coefficients, 0, 1e-8)
+
+
+def test_masks_in_any_convention_and_selections_in_tables_and_figures(adjusted, tmp_path):
+    pair = ncs.synthetic.nudged_pair(0, 0, **WORLD)
+    percent = (20 + 60 * pair.land).assign_coords(lon=(pair.land.lon + 180) % 360 - 180)
+    xr.testing.assert_allclose(*(ncs.area_trends(adjusted, x) for x in (pair.land, percent)))
+    with pytest.raises(ncs.InputError, match="must hold all places"):
+        ncs.area_trends(adjusted, pair.land[1:])
+    cell = ncs.with_truth(adjusted, pair).isel(lat=2, lon=3)
+    found = ncs.area_trends(cell)
+    assert_allclose(found.area_sensitivity, cell.sensitivity)
+    assert_allclose(found.true_dynamic_area_mean, cell.true_dynamic_mean)
+    assert len(ncs.report.plot_trends(cell).axes) == 4
+    ncs.report.write_tables(cell, tmp_path / "tables.xlsx")
+    overall = pd.read_excel(tmp_path / "tables.xlsx", "overall")
+    assert_allclose(overall["dynamic_area_trend"], cell.dynamic_trend)
+    for cut in (adjusted.sel(year=slice(2005, None)), adjusted.isel(time=slice(30, None))):
+        with pytest.raises(ncs.InputError, match="Times were selected"):
+            ncs.report.summary(cut)
+    for twin in (
+        pair.twin.drop_isel(time=400),
+        pair.twin.where(pair.twin.time != pair.twin.time[400]),
+    ):
+        with pytest.raises(ncs.InputError, match="lacks values in 2002-02"):
+            ncs.with_truth(adjusted, twin)
+
+
+def test_one_station_of_a_result_is_drawn(at_stations):
+    assert len(ncs.report.plot_trends(at_stations.isel(station=1)).axes) == 4
+
+
+@pytest.mark.parametrize("stamp", ["{}", "{}-01-15", "{}-12-31", "december"])
+def test_a_winters_covariate_under_any_of_its_dates(stamp):
+    years, date = (
+        np.array([2002, 2002, 2003, 2003]),
+        32 * (12 * np.array([2001, 2002, 2002, 2003]) + [11, 0, 11, 0]),
+    )
+    labels = [
+        f"{x - 1}-12-01" if stamp == "december" else stamp.format(x) for x in range(2001, 2005)
+    ]
+    found = at_steps({"enso": pd.Series([1.0, 2, 3, 4], labels)}, date, years)
+    assert list(found["enso"]) == [2, 2, 3, 3]
+
+
+def test_each_members_gmst_and_named_levels_are_told_apart(run, tmp_path):
+    fields = [xr.concat([x[:90], x[:90]], pd.Index([1, 2], name="member")) for x in run[:2]]
+    table = pd.DataFrame({"1": run.gmst, "2": run.gmst + 1, "gmst": run.gmst + 2})
+    table.to_csv(tmp_path / "gmst.csv")
+    found = Opener().members(
+        fields[0], {"z500": fields[1], "z850": fields[1][:, 1:]}, tmp_path / "gmst.csv"
+    )
+    assert_allclose(found[2].gmst.yearly, run.gmst + 1)
+    assert [field.label for field in found[1].fields] == ["z500", "z850"]
+    with pytest.raises(ncs.InputError, match="but not for 2"):
+        Opener().members(*fields, table[["1"]])
+    levels = [run.circulation[:90].assign_coords(plev=x) for x in (50000, 85000)]
+    assert len(Opener().members(run.temperature[:90], levels, run.gmst)[None].fields) == 2
+
+
+def test_millimetres_in_headers_are_rain_and_its_anomalies_have_no_percent(run, stations):
+    rain = np.exp(stations.to_pandas() / 10 - 28).add_suffix(" (mm)")
+    places = stations.station.to_dataframe()[["lat", "lon"]]
+    raw, anomalies = (
+        ncs.adjust(x, *run[1:], stations=places, **OPTIONS)
+        for x in (rain, rain - 0.9 * rain.mean())
+    )
+    assert "dynamic_trend_percent" in raw and "dynamic_trend_percent" not in anomalies
+
+
+def test_a_station_is_known_under_other_spellings_or_by_its_position():
+    rows = {"date": ["2000-01-01", "2000-01-02"], "lat": 46.0, "lon": 11.0, "tmax": [1.0, 2.0]}
+    for table in (rows | {"station": ["Malé", "MALE\u0301."]}, rows):
+        found = read_stations(pd.DataFrame(table), None, None)
+        assert found.tmax.values.tolist() == [[1], [2]]
+        assert found.lat.item() == 46

@@ -57,6 +57,7 @@ def water_factor(units: str, wanted: str) -> float | None:
 def is_precipitation(field: xr.DataArray) -> bool:
     units = stated_units(field)
     rate = units.lower().startswith(("mm", "kg")) and water_factor(units, "mm/s")
+    rate = rate or units.lower() == "mm"
     return bool(rate or _PRECIPITATION.fullmatch(str(field.name).lower()))
 
 

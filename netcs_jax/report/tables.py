@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from netcs_jax.report.adjustment.views import selected
 from netcs_jax.report.spelling import spelled
 from netcs_jax.report.views import is_scores, model_distances, settings
+from netcs_jax.workflows.results import upgraded
 from netcs_jax.writing import replacing
 
 _SHEETS = {
@@ -33,6 +35,8 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
 
     Names are stored as text, so that none is taken for a formula.
     """
+    if "dynamic_trend" in result:
+        result = selected(upgraded(result))
     sheets = {"scores": result.to_dataframe().reset_index()} if is_scores(result) else {}
     for title, dims in () if sheets else _SHEETS.items():
         rows = {"method_name", *["member"] * ("dynamic_trend" in result and title != "members")}

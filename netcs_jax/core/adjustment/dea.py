@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
+from netcs_jax.core.adjustment.errors import circulation_drift, trend_errors
 from netcs_jax.core.adjustment.folds import Folds, inner_errors, least, left_out_sets
 from netcs_jax.core.adjustment.method import Details, Regression, free_columns
-from netcs_jax.core.adjustment.sample import Sample
+from netcs_jax.core.adjustment.sample import RUN_STRIDE, Sample
+from netcs_jax.core.adjustment.trends import fit_line, seasonal_means
 from netcs_jax.core.arrays import ArrayLike, Scalar, check_count, divide, shaped, unitless
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.solve import inverse_factor, with_penalty
@@ -191,12 +193,30 @@ class DEA(Regression):
         return _unless_small(dea(*data, n_modes=self.n_modes, folds=self.folds(sample)))
 
     def predict(self, fitted: DirectEffect, train: Sample, run: Sample) -> Array:
-        used = jnp.any(fitted.patterns != 0, axis=1)[None, :]
-        series = jnp.where(used, run.weighted_circulation, 0) @ fitted.patterns
-        return series @ fitted.coefficients + jnp.outer(run.monthly_gmst, fitted.warming)
+        return _term(fitted, run) + jnp.outer(run.monthly_gmst, fitted.warming)
 
     def apply(self, fitted: DirectEffect, train: Sample, run: Sample) -> tuple[Array, Details]:
-        return fitted(run), {"dea_modes": ((), fitted.n_modes), "dea_overlap": ((), fitted.overlap)}
+        # `dynamic` leaves no residuals to judge it by, but b is only as good as its regression.
+        # Of pooled runs the first stands for all.
+        one = run.at(np.flatnonzero(run.year // RUN_STRIDE == run.year[0] // RUN_STRIDE))
+        years, index = np.unique(one.year, return_inverse=True)
+        anomaly, term, controls = (
+            seasonal_means(x, index, n_seasons=len(years))
+            for x in (one.temperature, _term(fitted, one), one.controls(one.annual_gmst))
+        )
+        year, area = years % RUN_STRIDE, np.ones(len(run.target_lat))
+        errors = trend_errors(anomaly, term, year, controls, area, circulation_drift(one))
+        doubt = errors.dynamic[:-1] * jnp.sign(fit_line(term, year).slope)
+        return fitted(run), {
+            "dea_modes": ((), fitted.n_modes),
+            "dea_overlap": ((), fitted.overlap),
+            "trend_doubt": (("target",), doubt),
+        }
+
+
+def _term(fitted: DirectEffect, run: Sample) -> Array:
+    used = jnp.any(fitted.patterns != 0, axis=1)[None, :]
+    return jnp.where(used, run.weighted_circulation, 0) @ fitted.patterns @ fitted.coefficients
 
 
 @compiled()

@@ -7,12 +7,12 @@ import xarray as xr
 
 from netcs_jax.errors import InputError
 
-_LEVEL_NAMES = {"lev", "level", "levels", "plev", "pressure", "pressure_level", "isobaricinhpa"}
+LEVEL_NAMES = {"lev", "level", "levels", "plev", "pressure", "pressure_level", "isobaricinhpa"}
 _MOST_HECTOPASCALS = 1100
 
 
 def scalar_levels(field: xr.DataArray) -> list[float]:
-    return [float(x) for name, x in field.coords.items() if str(name).lower() in _LEVEL_NAMES]
+    return [float(x) for name, x in field.coords.items() if str(name).lower() in LEVEL_NAMES]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Repairs:
         return dataset.assign_coords({name: dates})
 
     def _at_level(self, dataset: xr.Dataset) -> xr.Dataset:
-        for name in [name for name in dataset.coords if str(name).lower() in _LEVEL_NAMES]:
+        for name in [name for name in dataset.coords if str(name).lower() in LEVEL_NAMES]:
             levels = np.atleast_1d(dataset[name].values).astype(float)
             levels = levels / 100 if levels.max() > _MOST_HECTOPASCALS else levels
             listed = ", ".join(f"{level:g}" for level in levels)

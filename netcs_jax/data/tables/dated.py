@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ def is_table(source: Any) -> bool:
 def read_dated(source: TableSource) -> tuple[pd.DatetimeIndex, Table]:
     """Each row's date, which for a year or a month is its first day."""
     source = as_dataset(source)
+    if isinstance(source, Mapping) and all(isinstance(x, pd.Series) for x in source.values()):
+        source = pd.DataFrame(source)
     if isinstance(source, pd.Series | pd.DataFrame):
         columns = source.columns if isinstance(source, pd.DataFrame) else []
         if not set(map(name_key, columns)) & set(_KEYS) and source.index.nlevels == 1:
@@ -86,16 +89,21 @@ def read_stations(
     dates, table = read_dated(source)
     numbers = table.numbers.set_axis(dates)
     with naming(table.origin):
-        if key := next((x for x in _STATION if x in table.labels), None):
-            names = table.labels[key].to_numpy()
+        if (names := _station_names(table)) is not None:
             positions = _positions(numbers).groupby(names).first()
             others = {*_AXES["lat"], *_AXES["lon"], *_HEIGHTS}
             name = _column([x for x in numbers if _split(x)[0].lower() not in others], variable)
             values = numbers[name].set_axis(pd.MultiIndex.from_arrays([dates, names]))
         else:
-            if variable is not None and variable in numbers:
-                numbers = numbers[[variable]]
-            name = variable or (str(numbers.columns[0]) if numbers.shape[1] == 1 else "value")
+            named = [
+                x for x in numbers if variable and name_key(_split(x)[0]) == name_key(variable)
+            ]
+            numbers = numbers[named or list(numbers)]
+            titles, ends = zip(*map(_split, numbers), strict=True)
+            # Brackets that differ, as in "Trento (Laste)", belong to the names.
+            if units := ends[0] * (len(set(ends)) == 1):
+                numbers = numbers.set_axis(list(titles), axis=1)
+            name = f"{variable or (titles[0] if len(titles) == 1 else 'value')} ({units})"
             positions, values = pd.DataFrame(), numbers.stack(future_stack=True)
         for date, station in values.index[values.index.duplicated()][:1]:
             raise InputError(f"it has several values for {station} on {date:%Y-%m-%d}")
@@ -118,6 +126,17 @@ def read_stations(
     )
     dataset.encoding["source"] = table.origin
     return dataset
+
+
+def _station_names(table: Table) -> np.ndarray | None:
+    """Each row's station in its first spelling, or else its position; None for a wide table."""
+    if key := next((x for x in _STATION if x in table.labels), None):
+        names = table.labels[key]
+        keys = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        return names.groupby(keys).transform("first").to_numpy()
+    if (positions := _positions(table.numbers)).shape[1] < 2:
+        return None
+    return (positions["lat"].astype(str) + ", " + positions["lon"].astype(str)).to_numpy()
 
 
 def _split(header: Any) -> tuple[str, str]:
@@ -148,7 +167,10 @@ def at_steps(source: TableSource, date: np.ndarray, year: np.ndarray) -> pd.Data
     dates, table = read_dated(source)
     month = 12 * dates.year.to_numpy() + dates.month.to_numpy() - 1
     if len(np.unique(month // 12)) == len(dates):
-        own, wanted = month // 12, year
+        # A winter's mean may bear the date of its December, and a year's that of its last day.
+        seasons = dict(zip(date // 32 % 12, year - date // 384, strict=True))
+        ahead = np.array([seasons.get(x, 0) for x in month % 12]) * ~dates.is_year_end
+        own, wanted = month // 12 + ahead, year
     elif len(np.unique(month)) == len(dates) or not (date % 32).any():
         own, wanted = month, date // 32
     else:

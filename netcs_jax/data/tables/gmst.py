@@ -13,9 +13,9 @@ import xarray as xr
 from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.part import choose_variable
 from netcs_jax.data.grids.axes import dates_of, time_axis
-from netcs_jax.data.tables.reading import TableSource, name_key, read_table
+from netcs_jax.data.tables.reading import Table, TableSource, name_key, read_table
 from netcs_jax.data.time.months import month_numbers
-from netcs_jax.errors import InputError, naming
+from netcs_jax.errors import InputError, naming, some
 
 _KEYS = ("year", "years", "yr", "time", "date")
 _SURE_NAMES = "gmst", "gsat", "j-d", "no_smoothing"
@@ -62,8 +62,6 @@ def read_gmst(source: TableSource) -> Gmst:
     source = as_dataset(source)
     if isinstance(source, Mapping) and all(map(pd.api.types.is_scalar, source.values())):
         source = pd.Series(source)
-    if isinstance(source, pd.DataFrame) and not set(map(name_key, source)) & set(_KEYS):
-        source = source.rename_axis(_KEYS[0])
     if isinstance(source, pd.Series):
         labels = [_joined(at) if isinstance(at, tuple) else str(at) for at in source.index]
         values = source.to_numpy(float, na_value=np.nan)
@@ -75,6 +73,42 @@ def read_gmst(source: TableSource) -> Gmst:
         origin += f" ({column})"
     with naming(origin):
         return Gmst(origin, *_by_year_and_month(list(labels), values))
+
+
+def read_member_gmst(source: TableSource, members: list) -> dict[Any, Gmst]:
+    """The column of each member where a table names them, and otherwise one series for all."""
+    if isinstance(source, Mapping) and not isinstance(source, xr.Dataset):
+        source = (
+            source if all(map(pd.api.types.is_scalar, source.values())) else pd.DataFrame(source)
+        )
+    if isinstance(source, str | os.PathLike | pd.DataFrame):
+        table = _table(source)
+        columns = {name_key(column): column for column in table.numbers}
+        lacking = [member for member in members if name_key(member) not in columns]
+        with naming(table.origin):
+            if not lacking:
+                dates, own = (
+                    _dates(table),
+                    {x: table.numbers[columns[name_key(x)]] for x in members},
+                )
+                return {
+                    x: Gmst(table.origin, *_by_year_and_month(dates, own[x].to_numpy()))
+                    for x in own
+                }
+            if len(lacking) < len(members):
+                raise InputError(f"it has columns for some members, but not for {some(lacking)}")
+    return dict.fromkeys(members, read_gmst(source))
+
+
+def _table(source: Any) -> Table:
+    if isinstance(source, pd.DataFrame) and not set(map(name_key, source)) & set(_KEYS):
+        source = source.rename_axis(_KEYS[0])
+    return read_table(source, ("month", "day"), _KEYS)
+
+
+def _dates(table: Table) -> list[str]:
+    dates = table.labels[[key for key in ("year", "month", "day") if key in table.labels]]
+    return list(map(_joined, dates.to_numpy()))
 
 
 def _from_xarray(source: xr.Dataset | xr.DataArray) -> tuple[list[str], np.ndarray]:
@@ -92,7 +126,7 @@ def _from_xarray(source: xr.Dataset | xr.DataArray) -> tuple[list[str], np.ndarr
 
 
 def _from_table(source: Any) -> tuple[list[str], np.ndarray, str]:
-    table = read_table(source, ("month", "day"), _KEYS)
+    table = _table(source)
     columns = list(map(str, table.numbers))
     plain = [column for column in columns if not _DERIVED.search(name_key(column))]
     choices = (
@@ -103,8 +137,7 @@ def _from_table(source: Any) -> tuple[list[str], np.ndarray, str]:
     )
     if (column := next((each[0] for each in choices if len(each) == 1), None)) is None:
         raise InputError(f"{table.origin}: which of {', '.join(columns)} is GMST? Name it 'gmst'")
-    dates = table.labels[[key for key in ("year", "month", "day") if key in table.labels]]
-    return list(map(_joined, dates.to_numpy())), table.numbers[column].to_numpy(), column
+    return _dates(table), table.numbers[column].to_numpy(), column
 
 
 def _joined(parts: Any) -> str:

@@ -156,8 +156,8 @@ def plot_sensitivity(result: xr.Dataset, **place: Any) -> Figure:
 
     It is that of the area mean, or of one `place`, such as `station="Trento"` or `lat=46, lon=11`.
     """
-    require(result, "sensitivity" if place else "area_sensitivity", "adjust by a regression")
     result = as_one_run(result)
+    require(result, "sensitivity" if place else "area_sensitivity", "adjust by a regression")
     nearest = None if "station" in place else "nearest"
     if "lon" in place:
         place["lon"] = (place["lon"] - result["lon"].values[0]) % 360 + result["lon"].values[0]

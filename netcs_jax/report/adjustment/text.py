@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from netcs_jax.data.results import require_whole_period
 from netcs_jax.report.adjustment.views import as_one_run, selected, units_of
 from netcs_jax.report.spelling import aligned, season_name
 from netcs_jax.report.views import by_method
 
 
 def facts(result: xr.Dataset) -> list[str]:
+    require_whole_period(result)
     settings, count = result.attrs, int(result["valid"].sum())
     places = "station" if "station" in result.coords else "cell"
     where = f" at {count:,} {places}{'s' * (count != 1)}" * settings.get("located", 1)

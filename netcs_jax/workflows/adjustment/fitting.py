@@ -116,6 +116,8 @@ def circulation_coords(study: Study) -> dict[str, Any]:
     grid, fields = study.run.grid, study.selection.inputs.fields
     coords = {"circulation_lat": list(grid.lat), "circulation_lon": list(grid.lon[:: len(fields)])}
     names = [str(record.field.name) for record in fields]
+    if len({record.label for record in fields}) > len(set(names)):
+        names = [record.label for record in fields]
     names = (
         names if len(set(names)) == len(names) else [f"{x} {at + 1}" for at, x in enumerate(names)]
     )

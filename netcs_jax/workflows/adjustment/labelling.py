@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.data.units import anomaly_units, is_precipitation
+from netcs_jax.data.units import anomaly_units
 from netcs_jax.workflows.adjustment.fitting import Outcome, circulation_coords
 from netcs_jax.workflows.adjustment.parts import PARTS, seasonal, skill, split
 from netcs_jax.workflows.adjustment.pooling import seen_steps
@@ -55,7 +55,7 @@ def of_method(
         layout.area,
         drift,
         doubt,
-        study.loaded.climatology if is_precipitation(field) else None,
+        study.loaded.climatology,
     )
     attrs = {"units": units} if (units := anomaly_units(field)) else {}
     own: dict[str, tuple] = {
@@ -93,17 +93,14 @@ def of_run(each: dict[str, tuple[xr.Dataset, dict]], study: Study, one: bool) ->
         shared = [name for name in splits[0] if str(name).startswith("anomaly")]
         result = xr.concat([x.drop_vars(shared) for x in splits], "method_name", data_vars="all")
         result = result.assign(splits[0][shared]).assign_coords(method_name=list(each))
-    coords: dict[str, Any] = BOUNDS | (
-        circulation_coords(study) if "area_sensitivity" in result else {}
-    )
-    result = labelled(result.assign(alone), study).assign_coords(coords)
+    result = labelled(result.assign(alone), study).assign_coords(BOUNDS)
     if names := study.loaded.covariates:
         result["covariate_mean"] = (
             ("year", "covariate"),
             seasonal(study.run.covariates, study.run.year),
         )
         result.coords["covariate"] = names
-    if is_precipitation(study.selection.inputs.temperature.field):
+    if study.loaded.climatology is not None:
         result["climatology"] = study.layout.variable(
             ("target",), study.loaded.climatology, result["anomaly"].attrs
         )
@@ -135,4 +132,5 @@ def labelled(result: xr.Dataset, study: Study) -> xr.Dataset:
         season_year=("time", study.run.year),
         year=years,
         **study.layout.coords,
+        **circulation_coords(study),
     )

@@ -12,6 +12,7 @@ from netcs_jax.data.archive.sampled import LEAST_SHARE, Sampled
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.tables.dated import at_steps
 from netcs_jax.data.time.months import Years
+from netcs_jax.data.units import is_precipitation
 from netcs_jax.errors import InputError, naming
 from netcs_jax.workflows.adjustment.opening import Inputs, detrended
 from netcs_jax.workflows.adjustment.places import Domain, moved
@@ -175,7 +176,8 @@ class Loaded(NamedTuple):
     sample: Sample
     flows: list[Flow]
     field_scales: tuple[float, ...]
-    climatology: np.ndarray
+    climatology: np.ndarray | None
+    """Of precipitation, unless it is given as anomalies."""
     covariates: list[str]
 
 
@@ -195,8 +197,11 @@ def load_sample(
     scales = recipe.field_scales or tuple(spreads[0] / spread for spread in spreads)
     circulation, grid = _side_by_side(flows, scales, domains[0].grid)
     temperature[np.isnan(circulation).all(axis=(1, 2))] = np.nan
-    present = np.isfinite(temperature)
-    climatology = temperature.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+    climatology = None
+    # Models round some dry days to just below zero.
+    if is_precipitation(record.field) and np.nanmin(temperature) > -1e-3 * np.nanmax(temperature):
+        present = np.isfinite(temperature)
+        climatology = temperature.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
     covariates, names = np.zeros((len(year), 0)), []
     if recipe.covariates is not None:
         table = at_steps(recipe.covariates, dates, year)

@@ -1,23 +1,24 @@
 """From the user's sources to the records of each run, which are not yet read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from netcs_jax.data.archive.circulation import find_winds
 from netcs_jax.data.archive.ensemble import open_run
 from netcs_jax.data.archive.files import as_dataset
-from netcs_jax.data.archive.repairs import Repairs
+from netcs_jax.data.archive.repairs import LEVEL_NAMES, Repairs
 from netcs_jax.data.archive.sampled import Sampled, monthly, open_sampled
 from netcs_jax.data.archive.selection import Query, Selector
 from netcs_jax.data.archive.sources import entries, header, named_items
 from netcs_jax.data.archive.values import cmip_name
+from netcs_jax.data.grids.axes import dates_of, time_axis
 from netcs_jax.data.tables.dated import is_table, read_stations
-from netcs_jax.data.tables.gmst import Gmst, read_gmst
+from netcs_jax.data.tables.gmst import Gmst, read_gmst, read_member_gmst
+from netcs_jax.data.time.months import month_numbers
 from netcs_jax.errors import InputError, some
 from netcs_jax.workflows.adjustment.places import circulation_grid, within_latitudes
 from netcs_jax.workflows.adjustment.streamfunction import from_winds
@@ -71,19 +72,20 @@ class Opener:
         first = header(entries(temperature)[0])
         # `select` picks one run out of many.
         if self.select or (dim := _member_dim(first)) is None or first.sizes[dim] == 1:
-            return {None: self._run(temperature, circulation, gmst)}
+            return {None: self._run(temperature, circulation, read_gmst(gmst))}
         labels = first[dim].values.tolist()
         if len(set(labels)) < len(labels):
             raise InputError(f"The members need distinct labels, not {some(labels)}")
+        gmst_of = _member_gmst(as_dataset(gmst), labels)
         return {
             label: self._run(
-                _member(temperature, label), _member(circulation, label), _member_gmst(gmst, label)
+                _member(temperature, label), _member(circulation, label), gmst_of[label]
             )
             for label in labels
         }
 
-    def _run(self, temperature: Any, circulation: Any, gmst: Any) -> Inputs:
-        table, query = read_gmst(gmst), Query(None, self.select, daily=True, mask_land=False)
+    def _run(self, temperature: Any, circulation: Any, gmst: Gmst) -> Inputs:
+        query = Query(None, self.select, daily=True, mask_land=False)
         fields = self._fields(
             circulation, replace(query, edit=Repairs(self.level, self.time_units))
         )
@@ -93,7 +95,7 @@ class Opener:
         for record in (targets, *fields):
             if record.field.attrs.get("detrended"):
                 raise detrended(record)
-        return Inputs(within_latitudes(targets, self.latitudes), fields, table)
+        return Inputs(within_latitudes(targets, self.latitudes), fields, gmst)
 
     def _fields(self, source: Any, query: Query) -> tuple[Sampled, ...]:
         names = self.circulation_variable
@@ -103,27 +105,37 @@ class Opener:
         if names is not None:
             names = [names] if isinstance(names, str) else names
             return tuple(open_sampled(source, replace(query, variable=x)) for x in names)
-        return tuple(open_sampled(each, query) for each in _apart(source))
+        fields = ((name, open_sampled(each, query)) for name, each in _apart(source).items())
+        return tuple(replace(x, label=name) if isinstance(name, str) else x for name, x in fields)
 
 
-def _apart(source: Any) -> list:
-    """The fields in a source: items with other variables, and named ones with the same dates."""
+def _apart(source: Any) -> dict[Any, Any]:
+    """The fields in a source: items of other variables or levels, and named ones that overlap."""
     named = named_items(source)
     if named is None and (isinstance(source, str) or not isinstance(source, Sequence)):
-        return [source]
-    groups: dict[Any, dict] = {}
-    for key, item in (named or dict(enumerate(source))).items():
+        return {None: source}
+    groups: dict[Any, list] = {}
+    months = []
+    for item in named.values() if named else source:
         dataset = header(entries(item)[0])
-        maps = frozenset(cmip_name(name) for name, x in dataset.items() if x.ndim > 2)
-        groups.setdefault(maps, {})[key] = item
-    if named is not None and len(groups) == 1:
-        starts = {
-            str(header(entries(x)[0]).get("time", xr.DataArray([at])).values[0])
-            for at, x in enumerate(named.values())
-        }
-        return list(named.values()) if len(starts) == 1 else [source]
-    found = [list(group.values()) for maps, group in groups.items() if maps]
-    return found if len(found) > 1 else [source]
+        if maps := {cmip_name(name): x for name, x in dataset.items() if x.ndim > 2}:
+            levels = [
+                x.item()
+                for name, x in dataset.coords.items()
+                if str(name).lower() in LEVEL_NAMES and x.size == 1
+            ]
+            groups.setdefault((frozenset(maps), *levels), []).append(item)
+            if named:
+                months.append(
+                    set(month_numbers(dates_of(dataset, time_axis(next(iter(maps.values()))))))
+                )
+    if (
+        named
+        and len(months) == len(named) > 1
+        and 2 * len(set.intersection(*months)) > min(map(len, months))
+    ):
+        return named
+    return dict(enumerate(groups.values())) if len(groups) > 1 else {None: source}
 
 
 def _member_dim(labelled: Any) -> str | None:
@@ -144,15 +156,11 @@ def _selected(labelled: Any, label: Any) -> Any:
     return labelled.isel({dim: labels.index(label)}, drop=True)
 
 
-def _member_gmst(gmst: Any, label: Any) -> Any:
-    """The member's own, where there is one for each."""
-    gmst = as_dataset(gmst)
-    if isinstance(gmst, xr.Dataset | xr.DataArray):
-        return _selected(gmst, label) if _member_dim(gmst) else gmst
-    if isinstance(gmst, pd.DataFrame) and label in gmst:
-        return gmst.set_index([x for x in gmst if x == "year"] or gmst.index)[label]
-    several = isinstance(gmst, Mapping) and not pd.api.types.is_scalar(gmst.get(label))
-    return gmst[label] if several else gmst
+def _member_gmst(gmst: Any, labels: list) -> dict[Any, Gmst]:
+    """Each member's own, where there is one for each."""
+    if isinstance(gmst, xr.Dataset | xr.DataArray) and _member_dim(gmst):
+        return {label: read_gmst(_selected(gmst, label)) for label in labels}
+    return read_member_gmst(gmst, labels)
 
 
 def detrended(record: Sampled) -> InputError:

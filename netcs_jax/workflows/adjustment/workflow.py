@@ -171,6 +171,7 @@ def adjust(
             "adjust",
             season=study.selection.season.name,
             period=result["year"].values[[0, -1]],
+            steps=result.sizes["time"],
             time_step="day" if study.run.n_phases > 12 else "month",
             temperature=inputs.temperature.label,
             variable=str(inputs.temperature.field.name),
@@ -244,7 +245,8 @@ def open_sample(
         Needs(used["n_folds"], used["window"], True, 1, recipe),
     )
     found = labelling.labelled(xr.Dataset(), study)
-    same = all(np.array_equal(found[name], stored[name]) for name in ("lat", "lon", "valid"))
+    places = "lat", "lon", "valid", "circulation_lat", "circulation_lon"
+    same = all(np.array_equal(found[name], stored[name]) for name in places if name in stored)
     if not same or (study.run.n_phases > 12) != (used["time_step"] == "day"):
         raise InputError("The run's places or time step differ from those of the result")
     return study.run

@@ -17,6 +17,7 @@ from netcs_jax.data.tables.reading import TableSource
 from netcs_jax.data.time.months import month_name, month_numbers
 from netcs_jax.errors import InputError
 from netcs_jax.synthetic import Complications
+from netcs_jax.workflows.adjustment.selections import mask_on, on_places
 from netcs_jax.workflows.adjustment.trends import Z95
 from netcs_jax.workflows.adjustment.workflow import adjust
 from netcs_jax.workflows.edge import workflow
@@ -121,7 +122,8 @@ def with_truth(
         twin_gmst: if it drifts; the result's warming pattern times that is taken from the truth.
         land: true where trends are to be scored. By default the twin's `land`, or everywhere.
 
-    Adds `true_dynamic_trend`, `true_dynamic_area_mean`, `twin_trend`, `twin_gmst_trend` and `land`.
+    Adds `true_dynamic_trend`, the seasons' `true_dynamic_mean` and `true_dynamic_area_mean`,
+    `twin_trend`, `twin_gmst_trend` and `land`.
     """
     years, dynamic = result["year"].values, None
     if isinstance(twin, synthetic.NudgedPair):
@@ -142,10 +144,11 @@ def with_truth(
 
     return result.assign(
         true_dynamic_trend=trend(truth),
+        true_dynamic_mean=truth.variable,
         true_dynamic_area_mean=truth.weighted(area * result["valid"]).mean(truth.dims[1:]).variable,
         twin_trend=trend(means),
         twin_gmst_trend=float(core.fit_line(gmst, years / 10).slope),
-        land=result["valid"] if land is None else _on_places(land, result).fillna(0) > 0.5,
+        land=result["valid"] if land is None else mask_on(land, result),
     )
 
 
@@ -162,21 +165,6 @@ def _fields(twin: Any, land: Any) -> tuple[xr.DataArray, xr.DataArray | None]:
     return twin, land
 
 
-def _on_places(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    field = field.rename({x: x[:3] for x in ("latitude", "longitude") if x in field.dims})
-    places = result["valid"].reset_coords(drop=True)
-    try:
-        if "station" in places.dims:
-            found = field.sel(station=places["station"].values)
-        else:
-            field = field.assign_coords(lon=field["lon"] % 360).sortby(["lat", "lon"])
-            at = {"lat": places["lat"].values, "lon": places["lon"].values % 360}
-            found = field.sel(at, method="nearest", tolerance=0.01)
-    except KeyError as error:
-        raise InputError("The twin and land must hold the places of the forced run") from error
-    return found.reset_coords(drop=True).assign_coords(places.coords).transpose(..., *places.dims)
-
-
 def _season_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
     """A twin's seasonal anomalies over the result's seasons and places."""
     if "time" in field.dims:
@@ -189,10 +177,20 @@ def _season_means(field: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
             dims="time",
             name="year",
         )
-        field = field.isel(time=kept).astype(float).groupby(year).mean()
+        field, (_, first, counts) = (
+            field.isel(time=kept),
+            np.unique(months[kept], return_index=True, return_counts=True),
+        )
+        # A day more or less shifts a mean by the seasonal cycle, so gaps are not passed over.
+        lengths = field["time"].dt.days_in_month.values[first]
+        gaps = field.isnull() & field.notnull().any("time")
+        short = np.unique(wanted)[(counts < lengths) & (counts.max() > 1)]
+        for month in (*short[:1], *months[kept][gaps.any(set(gaps.dims) - {"time"})][:1]):
+            raise InputError(f"The twin lacks values in {month_name(month)}")
+        field = field.astype(float).groupby(year).mean()
     if len(lacking := np.setdiff1d(result["year"], field["year"])):
         raise InputError(f"The twin lacks the year {lacking[0]}")
-    means = _on_places(field.sel(year=result["year"].values), result).astype(float)
+    means = on_places(field.sel(year=result["year"].values), result).astype(float)
     return means - means.mean("year")
 
 
