@@ -1,7 +1,9 @@
 """Settings and data that `tests/` and `verification/` share."""
 
 import gc
+import importlib
 import os
+import pkgutil
 from pathlib import Path
 
 import hypothesis
@@ -50,6 +52,16 @@ def compile_cache(tmp_path_factory):
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_examples_in_any_order():
+    """Hypothesis draws on the constants of the modules that are loaded, so load them all."""
+    import netcs_jax
+
+    for module in pkgutil.walk_packages(netcs_jax.__path__, "netcs_jax."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from netcs_jax.core.adjustment.memory import Memory, MemoryRidge, past_of
 from netcs_jax.core.adjustment.method import Adjustment, CrossFit, Details
 from netcs_jax.core.adjustment.ridge_method import FittedRidge, Ridge
 from netcs_jax.core.adjustment.sample import RUN_STRIDE, Sample
-from netcs_jax.core.adjustment.trends import fit_line, fit_plane, seasonal_means
+from netcs_jax.core.adjustment.trends import fit_line, seasonal_means
 from netcs_jax.core.arrays import ArrayLike, Scalar, divide, unitless
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.linalg.cholesky import least_pivot
@@ -186,13 +186,15 @@ def _correction(
     """What to add to the trend of memory."""
     total, ridge, memory = jnp.nan_to_num(fit_line(means.swapaxes(0, 1), decades).slope)
     anomaly, _, dynamic = jax.lax.stop_gradient(means)
-    sampling, carried, _ = unexplained(anomaly, dynamic, decades, controls, drift)
+    pooled = jnp.ones(len(total), bool)
+    sampling, carried, residuals, swings = unexplained(
+        anomaly, dynamic, decades, controls, drift, pooled
+    )
     known = sampling > 0
     variance = jnp.where(known, sampling + carried, 1)
     lat, lon = jnp.deg2rad(jnp.asarray(places, float))
     area = jnp.where(known, jnp.cos(lat), 0)
     area = divide(area, area.sum())
-    residuals, swings = (fit_plane(x, decades[:, None])[1] for x in (anomaly - dynamic, anomaly))
     gram = unitless((residuals * area[None, :]) @ residuals.T)
     n_patterns = divide(jnp.trace(gram) ** 2, jnp.sum(gram**2))
     points = jnp.stack([jnp.cos(lat) * jnp.cos(lon), jnp.cos(lat) * jnp.sin(lon), jnp.sin(lat)])
@@ -208,7 +210,9 @@ def _correction(
 
     # The map bears memory out as far as the slope of the total on its extra trend is significant.
     columns = jnp.column_stack([smooth, ridge])
-    extra, left = (departure(x, columns, area) for x in (memory - ridge, total))
+    extra, left = jax.vmap(lambda x: departure(x, columns, area))(
+        jnp.stack([memory - ridge, total])
+    )
     slope = divide(area @ (extra * left), area @ extra**2)
     doubt = divide(area @ (left - slope * extra) ** 2, n_patterns * (area @ (slope * extra) ** 2))
     borne_out = large * jnp.clip(slope, 0, 1) * jnp.maximum(1 - 4 * doubt, 0)
@@ -217,18 +221,21 @@ def _correction(
     correction = (1 - trust) * (ridge - memory)
     adjusted = total - memory - correction
 
-    def misfit(pattern: Array) -> Array:
+    def tried(pattern: Array) -> tuple[Array, Array]:
         spread = variance + pattern
-        return area @ (departure(adjusted, smooth, area / spread) ** 2 / spread + jnp.log(spread))
+        rest = departure(adjusted, smooth, area / spread)
+        return area @ (rest**2 / spread + jnp.log(spread)), rest
 
-    tried = jnp.asarray(_PATTERN_SHARES, float) * (area @ variance)
-    pattern = tried[jnp.argmin(jax.lax.map(misfit, tried))]
+    patterns = jnp.asarray(_PATTERN_SHARES, float) * (area @ variance)
+    misfits, departures = jax.lax.map(tried, patterns)
+    pattern, rest = patterns[best := jnp.argmin(misfits)], departures[best]
     # What circulation does not explain from year to year is no error of the dynamic part.
-    explained = 1 - divide(jnp.sum(residuals**2, axis=0), jnp.sum(swings**2, axis=0))
+    explained = 1 - divide(
+        jnp.sum(residuals**2, axis=0), jnp.sum((residuals + swings) ** 2, axis=0)
+    )
     share = variance / (variance + pattern) * _ramp(explained, 0.0, 0.5) * large
     share = jnp.where(known & smooth_warming, share, 0)
-    moved = share * departure(adjusted, smooth, area / (variance + pattern))
-    return correction + moved, Weights(
+    return correction + share * rest, Weights(
         trust, share, -correction / 2, drift - _UNDONE * share * jnp.maximum(drift - 1, 0)
     )
 

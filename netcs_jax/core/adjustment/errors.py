@@ -1,5 +1,7 @@
 """Whole standard errors of the trends of a split."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -53,41 +55,54 @@ def _widening(freedom: Array) -> Array:
     return 1 + 1.2104 / freedom + 1.4401 / freedom**2 + 1.3036 / freedom**3
 
 
-def sampling_variance(means: Array, decades: Array, controls: Array) -> tuple[Array, Array, Array]:
-    """Of each trend, widened to Student's t; its factor for autocorrelation; and the residuals."""
-    columns = jnp.column_stack([decades, controls])
-    residuals, present = fit_plane(means, columns)[1], jnp.isfinite(means)
-    count, fitted = present.sum(axis=0, dtype=float), columns.shape[1] + 1
+def sampling_variance(
+    residuals: Array, present: Array, decades: Array, fitted: int, pooled: Array
+) -> tuple[Array, Array]:
+    """Of each trend, widened to Student's t; and its factor for autocorrelation.
+
+    The residuals are those of `fitted` coefficients. `pooled` targets share their autocorrelation.
+    """
+    count = present.sum(axis=0, dtype=float)
     squares = jnp.sum(residuals**2, axis=0)
     lagged = divide(jnp.sum(residuals[1:] * residuals[:-1], axis=0), squares)
     # A regression's residuals have too little autocorrelation, by about (k + 4r)/n.
     lagged = (count * lagged + fitted) / jnp.maximum(count - 4, 4)
     # Each target keeps as much of its own value as the targets differ beyond chance.
-    usable = (count > fitted) & (squares > 0)
+    usable = (count > fitted) & (squares > 0) & pooled
     mean = divide(jnp.sum(jnp.where(usable, lagged, 0)), usable.sum(dtype=float))
     spread = divide(jnp.sum(centred(lagged, usable) ** 2), usable.sum(dtype=float))
     chance = count / jnp.maximum(count - 4, 4) ** 2
-    own = divide(jnp.maximum(spread - chance, 0), spread)
+    own = jnp.where(pooled, divide(jnp.maximum(spread - chance, 0), spread), 1)
     memory = jnp.clip(mean + own * (lagged - mean), 0, _MOST_MEMORY)
     inflation = (1 + memory) / (1 - memory)
     widening = _widening((count - fitted) / inflation)
     leverage = jnp.sum(centred(decades[:, None], present) ** 2, axis=0)
     variance = divide(squares, leverage * (count - fitted)) * inflation * widening**2
-    return jnp.where(count > fitted, variance, jnp.nan), inflation, residuals
+    return jnp.where(count > fitted, variance, jnp.nan), inflation
+
+
+class Unexplained(NamedTuple):
+    sampling: Array
+    """The variance of the dynamic trend from the sampling of years."""
+    carried: Array
+    """That from the circulation's drift."""
+    residuals: Array
+    swings: Array
+    """[season, target]: the anomaly less the dynamic part, and that part, without their trends."""
 
 
 def unexplained(
-    anomaly: Array, dynamic: Array, decades: Array, controls: Array, drift: Array
-) -> tuple[Array, Array, Array]:
-    """Variances of the dynamic trend's error: of sampling, of extrapolation, and of its gain."""
+    anomaly: Array, dynamic: Array, decades: Array, controls: Array, drift: Array, pooled: Array
+) -> Unexplained:
     controls = controls[:, : controls.shape[1] * (len(decades) >= _LEAST_FOR_CONTROLS)]
-    sampling, inflation, residuals = sampling_variance(anomaly - dynamic, decades, controls)
-    dynamic = jnp.where(jnp.isnan(anomaly), jnp.nan, dynamic)
-    swings = fit_plane(dynamic, jnp.column_stack([decades, controls]))[1]
-    gain = divide(jnp.sum(residuals * swings, axis=0), jnp.sum(swings**2, axis=0))
-    known = jnp.nan_to_num(sampling) / inflation
-    trend = jnp.nan_to_num(fit_line(dynamic, decades).slope)
-    return sampling, _SYSTEMATIC * jnp.maximum(drift - 1, 0) * known, (gain * trend) ** 2
+    columns, present = jnp.column_stack([decades, controls]), jnp.isfinite(anomaly - dynamic)
+    both = jnp.hstack([anomaly - dynamic, jnp.where(present, dynamic, jnp.nan)])
+    residuals, swings = jnp.split(fit_plane(both, columns)[1], 2, axis=1)
+    sampling, inflation = sampling_variance(
+        residuals, present, decades, columns.shape[1] + 1, pooled
+    )
+    carried = _SYSTEMATIC * jnp.maximum(drift - 1, 0) * jnp.nan_to_num(sampling) / inflation
+    return Unexplained(sampling, carried, residuals, swings)
 
 
 @compiled()
@@ -115,28 +130,26 @@ def trend_errors(
     """
     # Squares of a variance stay in range in any units.
     size = jax.lax.stop_gradient(jnp.abs(jnp.nan_to_num(anomaly)).max())
-    anomaly, dynamic = (
-        jnp.where(jnp.isfinite(x), divide(jnp.nan_to_num(x), size), jnp.nan)
-        for x in (anomaly, dynamic)
-    )
+    means = jnp.stack([anomaly, dynamic])
+    means = jnp.where(jnp.isfinite(means), divide(jnp.nan_to_num(means), size), jnp.nan)
     # A short record has little say in the trend of the area mean.
-    shares = unitless(area) * jnp.isfinite(anomaly - dynamic).mean(axis=0, dtype=float) ** 3
+    shares = unitless(area) * jnp.isfinite(means).all(axis=0).mean(axis=0, dtype=float) ** 3
     shares = jax.lax.stop_gradient(divide(shares, shares.sum()))
-
-    def variances(
-        anomaly: Array, dynamic: Array, drift: Array, doubt: Array
-    ) -> tuple[Array, Array]:
-        sampling, carried, missed = unexplained(anomaly, dynamic, year / 10, controls, drift)
-        total = sampling_variance(anomaly, year / 10, controls[:, :0])[0]
-        return jnp.stack([total, sampling + carried + missed + doubt**2, sampling]), carried
-
-    drift = jnp.broadcast_to(drift, len(area))
     doubt = jnp.zeros(len(area)) if doubt is None else divide(jnp.nan_to_num(doubt), size)
-    each, carried = variances(anomaly, dynamic, drift, doubt)
-    levels = (area_level(x, area)[:, None] for x in (anomaly, dynamic))
-    overall = variances(*levels, *((shares @ x)[None] for x in (drift, doubt)))[0]
-    common = _COMMON * (shares @ root(carried)) ** 2 * (1 - shares @ shares)
-    both = jnp.hstack([each, overall.at[1].add(common)])
+    drift, doubt = (jnp.append(x, shares @ x) for x in (jnp.broadcast_to(drift, len(area)), doubt))
+    levels = jax.lax.map(lambda x: area_level(x, area), means)
+    anomaly, dynamic = means = jnp.concatenate([means, levels[:, :, None]], axis=2)
+    decades, pooled = year / 10, jnp.arange(len(area) + 1) < len(area)
+
+    found = unexplained(anomaly, dynamic, decades, controls, drift, pooled)
+    gain = divide(jnp.sum(found.residuals * found.swings, axis=0), jnp.sum(found.swings**2, axis=0))
+    trends = jnp.nan_to_num(fit_line(means.swapaxes(0, 1), decades).slope)
+    whole = found.sampling + found.carried + (gain * trends[1]) ** 2 + doubt**2
+    common = _COMMON * (shares @ root(found.carried[:-1])) ** 2 * (1 - shares @ shares)
+    present = jnp.isfinite(anomaly)
+    rest = centred(anomaly, present) - centred(decades[:, None], present) * trends[:1]
+    total = sampling_variance(rest, present, decades, 2, pooled)[0]
+    both = jnp.stack([total, whole.at[-1].add(common), found.sampling])
     return TrendErrors(*jnp.where(jnp.isnan(both), jnp.nan, size * root(jnp.nan_to_num(both))))
 
 
