@@ -107,6 +107,7 @@ def test_an_unclear_table_names_its_cause(run, text, cause, tmp_path):
         ncs.adjust(tmp_path / "tas.csv", *run[1:])
 
 
+@pytest.mark.slow
 def test_an_index_takes_the_whole_circulation(run, tmp_path):
     index = run.temperature[:, 2, 3].reset_coords(drop=True)
     result = ncs.adjust(index, *run[1:], **OPTIONS)
@@ -116,7 +117,8 @@ def test_an_index_takes_the_whole_circulation(run, tmp_path):
     assert "station" not in ncs.report.summary(result).splitlines()[2]
 
 
-@pytest.mark.parametrize("method", ["ridge", pytest.param("blend", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["ridge", "blend"])
 def test_a_second_field_and_a_covariate_explain_what_they_cause(run, stations, method):
     heights = run.circulation
     pressure = (18 * forced_run(1).circulation).rename("psl").assign_attrs(units="Pa")
@@ -231,6 +233,7 @@ def test_the_papers_recipe_is_a_plain_fit_on_annual_gmst(run):
     assert_allclose(result.dynamic[:, 2, 3], x @ fit.coefficients, 0, 1e-8)
 
 
+@pytest.mark.slow
 def test_masks_in_any_convention_and_selections_in_tables_and_figures(adjusted, tmp_path):
     pair = ncs.synthetic.nudged_pair(0, 0, **WORLD)
     percent = (20 + 60 * pair.land).assign_coords(lon=(pair.land.lon + 180) % 360 - 180)

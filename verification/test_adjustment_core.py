@@ -203,6 +203,7 @@ OTHER_YEARS = ~np.eye(40, dtype=bool)
 
 
 @pytest.mark.invariant
+@pytest.mark.slow
 @given(seeds, st.integers(0, 39))
 def test_analogues_never_use_their_own_year(seed, year):
     flow, temperature, _ = (values[:40] for values in weather(seed))

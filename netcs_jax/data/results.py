@@ -8,7 +8,6 @@ from typing import Any
 import xarray as xr
 from beartype import beartype
 
-from netcs_jax.errors import InputError
 from netcs_jax.writing import replacing, require_free
 
 FORMAT_VERSION = 2
@@ -19,16 +18,6 @@ def provenance(workflow: str, **settings: Any) -> dict[str, Any]:
     known = {name: value for name, value in settings.items() if value is not None}
     made = {"format_version": FORMAT_VERSION, "netcs_jax_version": version("netcs-jax")}
     return {**made, "workflow": workflow, **known}
-
-
-def require_whole_period(result: xr.Dataset) -> None:
-    """Refuse a result of `adjust` that was cut in time, since its trends were not."""
-    steps = result.attrs.get("steps", result.sizes.get("time"))
-    same = list(result["year"].values.ravel()[[0, -1]]) == list(result.attrs["period"])
-    if not same or result.sizes.get("time", steps) != steps:
-        raise InputError(
-            "Times were selected, but the trends are of all; run adjust with that period or season"
-        )
 
 
 @beartype

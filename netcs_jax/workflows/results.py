@@ -46,6 +46,16 @@ def upgraded(result: Any) -> Any:
     return result.assign_attrs(format_version=FORMAT_VERSION)
 
 
+def require_whole_period(result: xr.Dataset) -> None:
+    """Refuse a result of `adjust` that was cut in time, since its trends were not."""
+    steps = result.attrs.get("steps", result.sizes.get("time"))
+    same = list(result["year"].values.ravel()[[0, -1]]) == list(result.attrs["period"])
+    if not same or result.sizes.get("time", steps) != steps:
+        raise InputError(
+            "Times were selected, but the trends are of all; run adjust with that period or season"
+        )
+
+
 def _with_distances_between_members(result: xr.Dataset) -> xr.Dataset:
     """The first results of format 1 lack them, and the trends, which only the fields could give."""
     from netcs_jax.workflows.edge import workflow

@@ -7,8 +7,7 @@ import xarray as xr
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from netcs_jax.data.grids.grid import Grid
-from netcs_jax.report.adjustment.maps import about_zero, panel_maps, trend_label
+from netcs_jax.report.adjustment.maps import about_zero, in_one_piece, panel_maps, trend_label
 from netcs_jax.report.adjustment.views import as_one_run, units_of
 from netcs_jax.report.style import COLOURS, TRUTH, WIDTH, plain, styled
 from netcs_jax.report.views import by_method, require
@@ -165,9 +164,8 @@ def plot_sensitivity(result: xr.Dataset, **place: Any) -> Figure:
     maps = maps.drop_vars(["lat", "lon", "station"], errors="ignore")
     maps = maps.rename(circulation_lat="lat", circulation_lon="lon")
     used = (abs(maps) > 0).any([dim for dim in maps.dims if dim not in ("lat", "lon")])
-    lon = maps["lon"].values[columns := np.flatnonzero(used.any("lat"))]
-    grid, _, order = Grid.arrange(maps["lat"].values, lon)
-    maps = maps.isel(lat=used.any("lon"), lon=columns[order]).assign_coords(lon=list(grid.lon))
+    maps = maps.isel(lat=used.any("lon").values, lon=used.any("lat").values)
+    maps = maps.assign_coords(lon=in_one_piece(maps["lon"].values)).sortby("lon")
     if "method_name" not in maps.dims:
         maps = maps.expand_dims("method_name")
     each = maps.stack(panel=[dim for dim in maps.dims if dim not in ("lat", "lon")])

@@ -28,12 +28,17 @@ def about_zero(*fields: xr.DataArray) -> Normalize:
     return Normalize(-limit, limit)
 
 
+def in_one_piece(lon: np.ndarray) -> np.ndarray:
+    """The longitudes, cut at their widest gap."""
+    east = np.unique(lon % 360)
+    west = east[(np.diff(east, append=east[0] + 360).argmax() + 1) % len(east)]
+    return (lon - west) % 360 + west
+
+
 def _points(result: xr.Dataset, field: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Longitudes as shown, latitudes and values, all of one shape."""
     if "station" in result.dims:
-        east = np.unique(result["lon"].values % 360)
-        west = east[(np.diff(east, append=east[0] + 360).argmax() + 1) % len(east)]
-        return (result["lon"].values - west) % 360 + west, result["lat"].values, field.values
+        return in_one_piece(result["lon"].values), result["lat"].values, field.values
     lon, order = cut_longitudes(result)
     across, up = np.meshgrid(lon, result["lat"].values)
     return across, up, field.values[:, order]

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.results import require_whole_period
 from netcs_jax.report.adjustment.views import as_one_run, selected, units_of
 from netcs_jax.report.spelling import aligned, season_name
 from netcs_jax.report.views import by_method
+from netcs_jax.workflows.results import require_whole_period
 
 
 def facts(result: xr.Dataset) -> list[str]:

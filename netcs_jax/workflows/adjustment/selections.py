@@ -8,11 +8,11 @@ import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.core.adjustment.split import area_level
-from netcs_jax.data.results import require_whole_period
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.adjustment.parts import PARTS, seasonal
 from netcs_jax.workflows.adjustment.trends import BOUNDS, Z95, Seasonal, trend_details
 from netcs_jax.workflows.edge import Whole, workflow
+from netcs_jax.workflows.results import require_whole_period
 
 _AREA_MEANS = {"area_sensitivity": "sensitivity", "true_dynamic_area_mean": "true_dynamic_mean"}
 
