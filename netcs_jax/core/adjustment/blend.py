@@ -17,8 +17,7 @@ from netcs_jax.core.adjustment.sample import RUN_STRIDE, Sample
 from netcs_jax.core.adjustment.trends import fit_line, seasonal_means
 from netcs_jax.core.arrays import ArrayLike, Scalar, divide, unitless
 from netcs_jax.core.checks import compiled
-from netcs_jax.core.linalg.cholesky import least_pivot
-from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.linalg.solve import solve_guarded
 from netcs_jax.core.status import Result, first_failure
 
 _RIDGE_SHARES = 1e-6, 1e-4, 1e-2, 1.0
@@ -55,10 +54,7 @@ class FittedBlend(Result):
     smooth_warming: bool = eqx.field(static=True)
 
     def __call__(self, sample: Sample) -> Array:
-        return self.applied(sample)[0]
-
-    def applied(self, sample: Sample) -> tuple[Array, Weights]:
-        return self.blended(self.ridge(_coarse(sample)), self.memory(sample), sample)
+        return self.blended(self.ridge(_coarse(sample)), self.memory(sample), sample)[0]
 
     def blended(self, ridge: Array, memory: Array, sample: Sample) -> tuple[Array, Weights]:
         """Each run of a pooled sample has a trend of its own. The weights are their mean."""
@@ -205,8 +201,7 @@ def _correction(
 
     def departure(values: Array, columns: Array, weight: Array) -> Array:
         gram = (columns.T * weight[None, :]) @ columns
-        system = with_penalty(gram, 4 * least_pivot(gram.dtype) * jnp.diagonal(gram))
-        return values - columns @ solve_positive(system, columns.T @ (weight * values))
+        return values - columns @ solve_guarded(gram, columns.T @ (weight * values))
 
     # The map bears memory out as far as the slope of the total on its extra trend is significant.
     columns = jnp.column_stack([smooth, ridge])

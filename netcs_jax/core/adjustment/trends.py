@@ -15,8 +15,7 @@ from netcs_jax.core.arrays import (
     unitless,
 )
 from netcs_jax.core.checks import compiled
-from netcs_jax.core.linalg.cholesky import least_pivot
-from netcs_jax.core.linalg.solve import solve_positive, with_penalty
+from netcs_jax.core.linalg.solve import solve_guarded
 from netcs_jax.core.series.missing import centred, inverse_spread
 
 
@@ -92,12 +91,8 @@ def fit_plane(series: Array, columns: Array) -> tuple[Array, Array]:
     x, y = jnp.column_stack([jnp.ones(len(x)), x * scale[None, :]]), centred(series, used)
     grams = jnp.tensordot(used.astype(float), x[:, :, None] * x[:, None, :], (0, 0))
 
-    def solve(gram: Array, moment: Array) -> Array:
-        # The least ridge that the dtype bears, since GMST may be a straight line in time.
-        guard = 4 * least_pivot(gram.dtype) * jnp.diagonal(gram)
-        return solve_positive(with_penalty(gram, guard), moment)
-
-    beta = jax.vmap(solve)(grams, y.T @ x).T
+    # Guarded, since GMST may be a straight line in time.
+    beta = jax.vmap(solve_guarded)(grams, y.T @ x).T
     return beta[1:] * scale[:, None], jnp.where(used, y - x @ beta, 0)
 
 

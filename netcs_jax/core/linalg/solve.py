@@ -65,6 +65,12 @@ def solve_positive(matrix: Array, right: Array) -> Array:
     )
 
 
+def solve_guarded(gram: Array, right: Array) -> Array:
+    """`solve_positive` with the least ridge that the dtype bears, for columns that may be alike."""
+    guard = 4 * least_pivot(gram.dtype) * jnp.diagonal(gram)
+    return solve_positive(with_penalty(gram, guard), right)
+
+
 @jax.custom_jvp
 def _spectrum(matrix: Array) -> tuple[Array, Array]:
     values, vectors = sequential_vmap(lambda square: tuple(jnp.linalg.eigh(square)))(matrix)

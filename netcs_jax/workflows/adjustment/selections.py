@@ -40,6 +40,12 @@ def mask_on(mask: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
     return on_places(mask, result).fillna(0) > (50 if mask.max() > 1.01 else 0.5)
 
 
+def area_weights(result: xr.Dataset) -> xr.DataArray:
+    """Cells by area and stations equally; zero where there is no data."""
+    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"])) ** ("station" not in result.coords)
+    return (result["valid"] * area).reset_coords(drop=True)
+
+
 class _Places:
     """The targets that are left in a result for one method and member."""
 
@@ -48,8 +54,7 @@ class _Places:
         self.live = np.flatnonzero(result["anomaly_trend"].notnull().values)
         if not self.live.size:
             raise InputError("The selection holds no place with data")
-        lat = self.flat(result["lat"].broadcast_like(result["valid"]))
-        self.area = np.ones(len(lat)) if "station" in result.coords else np.cos(np.deg2rad(lat))
+        self.area = self.flat(area_weights(result))
 
     def flat(self, field: xr.DataArray) -> np.ndarray:
         values = field.transpose(..., *self.dims).values
@@ -107,8 +112,7 @@ def area_trends(result: xr.Dataset, where: xr.DataArray | None = None) -> xr.Dat
         )
 
     found = _for_each(of_one, result)
-    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"])) ** ("station" not in result.coords)
-    area = (area * result["valid"]).reset_coords(drop=True)
+    area = area_weights(result)
     for name, each in _AREA_MEANS.items():
         result = result.drop_vars(name, errors="ignore")
         if each in result:

@@ -17,7 +17,7 @@ from netcs_jax.data.tables.reading import TableSource
 from netcs_jax.data.time.months import month_name, month_numbers
 from netcs_jax.errors import InputError
 from netcs_jax.synthetic import Complications
-from netcs_jax.workflows.adjustment.selections import mask_on, on_places
+from netcs_jax.workflows.adjustment.selections import area_weights, mask_on, on_places
 from netcs_jax.workflows.adjustment.trends import Z95
 from netcs_jax.workflows.adjustment.workflow import adjust
 from netcs_jax.workflows.edge import workflow
@@ -137,7 +137,6 @@ def with_truth(
         truth = means - xr.DataArray(gmst - gmst.mean(), dims="year") * pattern.variable
     else:
         truth = _season_means(dynamic, result)
-    area = xr.ufuncs.cos(xr.ufuncs.deg2rad(result["lat"])) ** ("station" not in result.dims)
 
     def trend(values: xr.DataArray) -> tuple:
         return values.dims[1:], np.asarray(core.fit_line(values.values, years / 10).slope)
@@ -145,7 +144,7 @@ def with_truth(
     return result.assign(
         true_dynamic_trend=trend(truth),
         true_dynamic_mean=truth.variable,
-        true_dynamic_area_mean=truth.weighted(area * result["valid"]).mean(truth.dims[1:]).variable,
+        true_dynamic_area_mean=truth.weighted(area_weights(result)).mean(truth.dims[1:]).variable,
         twin_trend=trend(means),
         twin_gmst_trend=float(core.fit_line(gmst, years / 10).slope),
         land=result["valid"] if land is None else mask_on(land, result),
