@@ -201,6 +201,10 @@ def test_the_dynamic_part_of_an_event_has_an_interval_that_holds_the_truth(adjus
     assert_allclose(season.dynamic_area_mean, adjusted.dynamic_area_mean.sel(year=2005))
     with pytest.raises(ncs.InputError, match="one season"):
         ncs.split_event(adjusted, "2005-02", "2005-12")
+    with pytest.raises(ncs.InputError, match="no step in 2005-03-10"):
+        ncs.split_event(adjusted, "2005-02-20", "2005-03-10")
+    with pytest.raises(ncs.InputError, match="own temperature"):
+        ncs.split_event(adjusted.assign_coords(method_name="dea"), 2005)
 
 
 def test_a_users_run_is_scored_against_its_twin_beside_the_baseline(adjusted, tmp_path):

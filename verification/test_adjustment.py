@@ -1,5 +1,7 @@
 """Dynamical adjustment on known truth and on real data."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +77,24 @@ def test_a_real_pattern_of_warming_stays_thermodynamic():
     miss = result.dynamic_trend - result.true_dynamic_trend
     contrast = result.thermodynamic_trend.groupby(result.land).mean().diff("land")
     assert_that(abs(miss.groupby(result.land).mean().diff("land")) / contrast, "<", 0.1)
+
+
+@pytest.mark.truth
+@pytest.mark.slow
+def test_the_errors_of_regions_and_of_the_thermodynamic_trend_hold_the_truth():
+    regions, cells = [], []
+    for seed in range(300, 306):
+        pair = nudged_pair(seed, **SMALL)
+        result = ncs.with_truth(ncs.adjust(*pair.forced, season="JJA"), pair)
+        cells.append(thermodynamic_coverage(result))
+        for south, west in product((0, 3), range(0, 36, 6)):
+            part = result.isel(lat=slice(south, south + 3), lon=slice(west, west + 6))
+            box = ncs.area_trends(part)
+            truth = np.polyfit(box.year / 10, box.true_dynamic_area_mean, 1)[0]
+            miss = box.dynamic_area_trend - truth
+            regions.append(abs(miss) < 1.96 * box.dynamic_area_trend_error)
+    assert_allclose(np.mean(cells), 0.93, 0, 0.05)
+    assert_that(np.mean(regions), "≥", 0.88)
 
 
 @pytest.mark.truth

@@ -45,9 +45,9 @@ def of_method(
         for x, usual in (("trend_drift", float(core.circulation_drift(run))), ("trend_doubt", 0.0))
     )
     if found.warmed is not None:
-        doubt = doubt + np.nan_to_num(
-            core.fit_line(seasonal(found.warmed, run.year), years / 10).slope
-        )
+        rise = np.nan_to_num(core.fit_line(seasonal(found.warmed, run.year), years / 10).slope)
+        # The two are independent, and must not cancel. The sign serves the area mean.
+        doubt = np.copysign(np.hypot(doubt, rise), doubt + rise)
     data = Seasonal(
         {part: seasonal(values, run.year) for part, values in series.items()},
         years,

@@ -136,10 +136,18 @@ def split_event(result: xr.Dataset, first: Whole | str, last: str | None = None)
     95 % `dynamic_range`; and each for the area, such as `dynamic_area_mean`. The error is the
     spread of the residual over the same calendar days of the other years, and that of the trend.
     """
+    if "dea" in result["method_name"].values:
+        raise InputError(
+            "DEA takes the dynamic part from the event's own temperature, so it cannot judge "
+            "one; select another method_name"
+        )
     season = result["season_year"].values
     if isinstance(first, str):
         inside = np.zeros(len(season), bool)
-        inside[result.indexes["time"].slice_indexer(first, last or first)] = True
+        time = result.indexes["time"]
+        for end in (x for x in (first, last or first) if not len(time[time.slice_indexer(x, x)])):
+            raise InputError(f"The result holds no step in {end}")
+        inside[time.slice_indexer(first, last or first)] = True
     elif last is None:
         inside = season == first
     else:
