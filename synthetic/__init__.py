@@ -12,6 +12,7 @@ from netcs_jax.synthetic.processes import (
     stable_var,
 )
 from netcs_jax.synthetic.traits import DistanceEnsemble, distance_ensemble
+from netcs_jax.synthetic.warming import WarmingEnsemble, warming_ensemble
 
 __all__ = [
     "Complications",
@@ -23,6 +24,7 @@ __all__ = [
     "PlantedField",
     "PseudoEnsemble",
     "VarProcess",
+    "WarmingEnsemble",
     "distance_ensemble",
     "family_ensemble",
     "independent_surrogate",
@@ -32,4 +34,5 @@ __all__ = [
     "pseudo_ensemble",
     "random_surrogate",
     "stable_var",
+    "warming_ensemble",
 ]

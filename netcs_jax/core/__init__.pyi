@@ -59,6 +59,7 @@ from .causal.discovery import (
 from .causal.effects import CausalEffects as CausalEffects, causal_effects as causal_effects
 from .causal.pcmci import PCMCI as PCMCI, pcmci as pcmci
 from .causal.pcmci_plus import PCMCIPlus as PCMCIPlus, pcmci_plus as pcmci_plus
+from .constraints.best import BestEstimate as BestEstimate, best_estimate as best_estimate
 from .constraints.climwip import (
     ClimWIP as ClimWIP,
     calibrate_climwip as calibrate_climwip,
@@ -102,13 +103,16 @@ from .constraints.perfect_model import (
     forecasts as forecasts,
     perfect_model_test as perfect_model_test,
 )
+from .constraints.predictors import Predictors as Predictors
 from .constraints.quantile import weighted_quantile as weighted_quantile
+from .constraints.regression import Regression as Regression
 from .constraints.resampling import (
     Draws as Draws,
     Medians as Medians,
     draw_resamples as draw_resamples,
     resampled_medians as resampled_medians,
 )
+from .constraints.student import StudentForecast as StudentForecast
 from .constraints.trials import (
     Skill as Skill,
     Trials as Trials,

@@ -13,6 +13,7 @@ CONSTRAINTS = {
     "climwip": core.ClimWIP,
     "learned": core.Learned,
     "equal": core.Equal,
+    "regression": core.Regression,
 }
 ADJUSTMENTS = {
     "blend": core.Blend,

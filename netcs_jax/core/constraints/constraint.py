@@ -12,11 +12,13 @@ from jaxtyping import Array, Int, Real
 from netcs_jax.core.arrays import ArrayLike, Levels, Scalar
 from netcs_jax.core.checks import Method
 from netcs_jax.core.constraints.forecasts import crps
+from netcs_jax.core.constraints.predictors import Predictors
 from netcs_jax.core.constraints.quantile import weighted_quantile
+from netcs_jax.core.constraints.student import StudentForecast
 
 
 class Evidence(eqx.Module):
-    """What the members say of each other. It holds no target and nothing observed."""
+    """What the members say of each other. It holds no target and no observed value."""
 
     model: Int[ArrayLike, " member"]
     """Each member's model, counted from 0."""
@@ -27,6 +29,9 @@ class Evidence(eqx.Module):
     trials: Any = None
     separation: Any = None
     """`Constraint.prepare` fills in these two."""
+    predictors: Predictors | None = None
+    family: Int[ArrayLike, " model"] | None = None
+    """Each model's family, from 0 and below the number of models; by default its own."""
 
     def between_members(self, purpose: str, similarity: bool = False) -> Any:
         found = self.similarity if similarity and self.similarity is not None else self.pairwise
@@ -38,7 +43,10 @@ class Evidence(eqx.Module):
 class Observation(eqx.Module):
     """What is known of the real world, or of the member that stands in for it."""
 
-    distances: Real[ArrayLike, "*batch diagnostic member"]
+    distances: Real[ArrayLike, "*batch diagnostic member"] | Any = None
+    predictors: Real[ArrayLike, "*batch predictor"] | None = None
+    real: Any = True
+    """False for a member, whose predictors have no error of measurement."""
 
 
 class Forecast(eqx.Module):
@@ -65,6 +73,8 @@ class Constraint(Method):
     """A rule that forecasts a target. Subclass it, with a traceable `fit`, for one of your own."""
 
     traceable: ClassVar[bool] = True
+    gives_weights: ClassVar[bool] = True
+    """False for one that takes predictors, and gives a `StudentForecast`."""
     chooses_diagnostics: ClassVar[bool] = False
     """Whether it finds out by itself which diagnostics predict, and so is given more of them."""
 
@@ -80,7 +90,7 @@ class Constraint(Method):
     @abstractmethod
     def fit(
         self, evidence: Evidence, targets: Any, taking_part: Any = True
-    ) -> Callable[[Observation], Forecast]:
+    ) -> Callable[[Observation], Forecast | StudentForecast]:
         """Tune on the models that take part and whose `targets[model]` is not NaN."""
 
 

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Real
 
-from netcs_jax.core.arrays import ArrayLike
+from netcs_jax.core.arrays import ArrayLike, is_traced
 from netcs_jax.core.checks import checked
 from netcs_jax.core.constraints.constraint import Constraint, Evidence, Forecast, Observation, shown
+from netcs_jax.core.constraints.student import StudentForecast, student_skill
 from netcs_jax.core.constraints.trials import Skill, perfect_model_skill
 from netcs_jax.core.loops import in_chunks
 
@@ -23,7 +24,7 @@ class PerfectModelTest(eqx.Module):
     weighted: Skill
     equal: Skill
     """Of equal weights, whose coverage is the one to compare with."""
-    forecasts: Forecast
+    forecasts: Forecast | StudentForecast
     """One a member, made without its group."""
 
 
@@ -46,11 +47,41 @@ def perfect_model_test(
         values: a series or map to score in the place of `targets`, which the method is tuned on.
     """
     group, model = np.arange(len(targets)) if group is None else group, evidence.model
-    truths = evidence.between_members("The perfect-model test").transpose(2, 0, 1)
-    found = _forecasts(method, evidence, targets, group, truths, model)
+    if evidence.predictors is None:
+        evidence.between_members("The perfect-model test")
+    found = forecasts_without(
+        method, evidence, targets, group, members_as_observed(evidence), model
+    )
     values = targets if values is None else values
     score = partial(perfect_model_skill, target=values, model=model, group=group, area=area)
-    return PerfectModelTest(score(found.weights), score(np.ones(found.weights.shape)), found)
+    equal = score(np.ones((len(model), len(targets))))
+    if isinstance(found, Forecast):
+        return PerfectModelTest(score(found.weights), equal, found)
+    if values.size != len(targets):
+        raise ValueError("best_estimate tests a regression on a series or map")
+    rows = StudentForecast(found.mean[:, None], found.scale[:, None], found.df[:, None])
+    skill = student_skill(rows, values.reshape(-1, 1)[model], np.ones(1), model, group[model])
+    return PerfectModelTest(Skill(*skill), equal, found)
+
+
+def members_as_observed(evidence: Evidence, last: Observation | None = None) -> Observation:
+    """A row for each member, and then one for `last`."""
+    pairwise, predictors = evidence.pairwise, evidence.predictors
+    rows = Observation(
+        None if pairwise is None else pairwise.transpose(2, 0, 1),
+        None if predictors is None else predictors.values,
+        np.zeros(len(evidence.model), bool),
+    )
+    if last is None:
+        return rows
+
+    def joined(rows: Any, row: Any) -> Any:
+        if rows is None or row is None:
+            return None
+        stack = jnp if is_traced(rows) or is_traced(row) else np
+        return stack.concatenate([rows, stack.asarray(row)[None]])
+
+    return Observation(*map(joined, vars(rows).values(), vars(last).values()))
 
 
 @checked
@@ -58,35 +89,51 @@ def forecasts(
     method: Constraint,
     evidence: Evidence,
     targets: Real[ArrayLike, " model"],
-    distances: Real[ArrayLike, "observation diagnostic member"],
-) -> Forecast:
+    distances: Real[ArrayLike, "observation diagnostic member"] | None = None,
+    predictors: Real[ArrayLike, "observation predictor"] | None = None,
+) -> Any:
     """The forecast for each observation by one fit, with weights that sum to 1 or are NaN."""
-    nobody = np.full(len(distances), -1)
-    return _forecasts(method, evidence, targets, np.arange(len(targets)), distances, nobody)
+    if (rows := predictors if distances is None else distances) is None:
+        raise TypeError("Pass the observations' distances, their predictors or both")
+    seen, nobody = (
+        Observation(distances, predictors, np.ones(len(rows), bool)),
+        np.full(len(rows), -1),
+    )
+    return forecasts_without(method, evidence, targets, np.arange(len(targets)), seen, nobody)
 
 
-def _forecasts(
-    method: Constraint, evidence: Evidence, targets: Any, group: Any, distances: Any, truth: Any
-) -> Forecast:
+def forecasts_without(
+    method: Constraint, evidence: Evidence, targets: Any, group: Any, seen: Observation, truth: Any
+) -> Any:
     """Each observation is of the model `truth`, whose group leaves; −1 is the real world."""
     evidence = method.prepare(evidence, targets)
     if method.traceable:
-        of_chunk = partial(_compiled_forecasts, method, evidence, targets, group)
-        return in_chunks(of_chunk, _AT_ONCE, distances, truth, np.ones(len(truth), bool))
+        leaves, structure = jax.tree.flatten(seen)
+
+        def of_chunk(truth: Any, wanted: Any, *leaves: Any) -> Any:
+            seen = jax.tree.unflatten(structure, leaves)
+            return _compiled_forecasts(method, evidence, targets, group, seen, truth, wanted)
+
+        return in_chunks(of_chunk, _AT_ONCE, truth, np.ones(len(truth), bool), *leaves)
     fitted = cache(partial(_fitted, method, evidence, targets, group))
     left_out = np.append(group, -1)[truth].tolist()
-    found = [fitted(label)(each) for label, each in zip(left_out, distances, strict=True)]
+    found = [fitted(label)(_row(seen, at)) for at, label in enumerate(left_out)]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *found)
+
+
+def _row(seen: Observation, at: Any) -> Observation:
+    return jax.tree.map(lambda rows: rows[at], seen)
 
 
 def _fitted(
     method: Constraint, evidence: Evidence, targets: Any, group: Any, left_out: Any
-) -> Callable[[Any], Forecast]:
+) -> Callable[[Observation], Any]:
     taking_part = jnp.isfinite(targets) & (group != left_out)
     forecast = method.fit(evidence, shown(targets, taking_part), taking_part)
 
-    def of_observation(distances: Any) -> Forecast:
-        found = forecast(Observation(distances))
+    def of_observation(seen: Observation) -> Any:
+        if isinstance(found := forecast(seen), StudentForecast):
+            return found
         if not isinstance(found, Forecast) or jnp.shape(found.weights) != taking_part.shape:
             raise TypeError("A fitted constraint must return a Forecast with one weight a model")
         return Forecast(found.values, _normalised(found.weights, taking_part), found.details)
@@ -109,7 +156,7 @@ def _compiled_forecasts(
     evidence: Evidence,
     targets: Array,
     group: Array,
-    distances: Array,
+    seen: Observation,
     truth: Array,
     wanted: Array,
 ) -> Forecast:
@@ -124,13 +171,13 @@ def _compiled_forecasts(
         forecast, stop = fitted(label), start + jnp.sum(left_out == label)
 
         def add(at: Array, found: Forecast) -> Forecast:
-            one = forecast(distances[order[at]])
+            one = forecast(_row(seen, order[at]))
             return jax.tree.map(lambda rows, row: rows.at[order[at]].set(row), found, one)
 
         return stop, jax.lax.fori_loop(start, stop, add, found)
 
     with jax.default_matmul_precision("highest"):
-        like = jax.eval_shape(lambda: fitted(left_out[0])(distances[0]))
+        like = jax.eval_shape(lambda: fitted(left_out[0])(_row(seen, 0)))
         blank = jax.tree.map(lambda x: jnp.zeros((len(truth), *x.shape), x.dtype), like)
         start = jnp.zeros((), int), blank
         return jax.lax.while_loop(lambda state: state[0] < wanted.sum(), of_group, start)[1]

@@ -125,10 +125,10 @@ def perfect_model_skill(
     inside = jax.lax.map(
         lambda point: _inside(weights, tests(point, weighted, point[model])), values.T
     )
-    return judged(jnp.where(sound, areas @ inside, jnp.nan), errors, gaps, level, model, groups)
+    return _judged(jnp.where(sound, areas @ inside, jnp.nan), errors, gaps, level, model, groups)
 
 
-def judged(
+def _judged(
     inside: Array,
     errors: Callable[[Array], Array],
     gaps: Array,

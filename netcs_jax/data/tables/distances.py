@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.tables.reading import TableSource, name_key, read_table
-from netcs_jax.errors import InputError, naming
+from netcs_jax.data.tables.predictors import Signed, has_observations, split_predictors
+from netcs_jax.data.tables.reading import MEMBER_HEADERS, Table, TableSource, name_key, read_table
+from netcs_jax.errors import InputError, naming, require_within
 
 NETCS_DIAGNOSTICS = ("wwd", "d_ace")
 TREND_DIAGNOSTICS = ("mean_trend", "trend_pattern")
-_MEMBER_COLUMNS = ("member", "member_id", "variant", "variant_label", "run", "realization")
+CHANCE_LEVEL = 0.01
+MAX_PAIRED_MEMBERS = 5000
+_MOST_REGIONS = 100
 
 
 class Diagnostic(NamedTuple):
@@ -23,8 +26,10 @@ class Diagnostic(NamedTuple):
     """[member, other], with `other` in the place of the reference."""
     varied: pd.DataFrame | None = None
     """One row a member, and one column a variation of the method, named by its kind."""
-    predictor: tuple[np.ndarray, float] | None = None
-    """The members' and the observed number, where the distance is that between two numbers."""
+    signed: Signed | None = None
+    """The numbers that the distance compares, where a regression can take them."""
+    by_chance: bool = False
+    """Whether it rests on a causal graph that is no denser than chance."""
 
     @property
     def known(self) -> bool:
@@ -36,7 +41,8 @@ class Diagnostic(NamedTuple):
             self.by_reference[rows],
             None if self.pairwise is None else self.pairwise[np.ix_(rows, rows)],
             None if self.varied is None else self.varied.iloc[rows],
-            self.predictor and (self.predictor[0][rows], self.predictor[1]),
+            self.signed and self.signed.take(rows),
+            self.by_chance,
         )
 
 
@@ -131,14 +137,14 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
         )
         if pairwise is not None and pairwise.shape != (len(members),) * 2:
             raise InputError(f"pairwise_{name} must have a row and a column for each member")
-        observed = source.get(f"reference_{name}_value")
         return Diagnostic(
             each,
             pairwise,
             None
             if varied is None
             else pd.DataFrame(varied, columns=source["variation_kind"].values),
-            None if observed is None else (source[f"{name}_value"].values, float(observed.mean())),
+            _signed(source, name),
+            name in ("d_ace", "d_f1") and float(source.get("graph_chance", 0)) > CHANCE_LEVEL,
         )
 
     labels = np.array([_label(*each) for each in zip(models, members, strict=True)])
@@ -151,11 +157,61 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
     return found
 
 
+def _signed(source: xr.Dataset, name: str) -> Signed | None:
+    if f"reference_{name}_value" in source:
+        names, both = [name], [source[f"{x}{name}_value"] for x in ("", "reference_")]
+    elif name == "d_ace" and "reference_ace" in source and "ace" in source:
+        names = [f"ACE of {node}" for node in source["node"].values]
+        both = [source[x].transpose(..., "node") for x in ("ace", "reference_ace")]
+    elif name == "wwd" and "member_signal" in source:
+        strongest = np.argsort(-source["strength"].values, kind="stable")[:_MOST_REGIONS]
+        names = [f"log variance of {region}" for region in source["region"].values[strongest]]
+        signals = (source[f"{x}_signal"].isel(region=strongest) for x in ("member", "reference"))
+        variances = (x.var("time").transpose(..., "region") for x in signals)
+        both = [xr.DataArray(np.log(x.where(x > 0))) for x in variances]
+    else:
+        return None
+    found = Signed.of(names, both[0].values, both[1].values)
+    return found if np.isfinite(found.values).any() else None
+
+
+def read_predictors(source: TableSource) -> Distances:
+    """A table of predictors, with rows for what is observed."""
+    return _from_predictors(read_table(source, (*MEMBER_HEADERS, "reference")))
+
+
+def _from_predictors(table: Table) -> Distances:
+    """Their distances are the gaps between them. A model that lacks one has the mean gap."""
+    with naming(table.origin):
+        labels, kinds = split_predictors(table)
+        keys = labels.drop(columns="reference", errors="ignore").map(name_key)
+        for line in keys.index[keys.duplicated()][:1]:
+            raise InputError(f"line {line} gives the same member twice: {_who(labels, line)}")
+
+    def diagnostic(signed: Signed) -> Diagnostic:
+        gaps = (np.abs(signed.values - x) for x in (signed.observed, signed.values.T))
+        each, pairwise = (np.nan_to_num(x, nan=np.nanmean(x)) for x in gaps)
+        return Diagnostic(each, pairwise, signed=signed)
+
+    require_within(len(keys), MAX_PAIRED_MEMBERS, "rows", 100 * len(keys), "take fewer")
+    member = keys.drop(columns="model")
+    names = [_label(row[0], " ".join(row[1:])) for row in keys[["model", *member]].to_numpy()]
+    return Distances(
+        table.origin,
+        labels["model"].groupby(keys["model"]).transform("min").to_numpy(str),
+        np.array(names) if member.shape[1] else None,
+        {name: diagnostic(signed) for name, signed in kinds.items()},
+        list(kinds),
+    )
+
+
 def _from_table(source: TableSource, wanted: Collection[str] | None) -> Distances:
-    table = read_table(source, (*_MEMBER_COLUMNS, "reference"))
+    table = read_table(source, (*MEMBER_HEADERS, "reference"))
+    if has_observations(table):
+        return _from_predictors(table)
     numbers = table.numbers.rename(columns=name_key)
     keys = table.labels.map(name_key)
-    labelled = bool(set(_MEMBER_COLUMNS) & set(keys))
+    labelled = bool(set(MEMBER_HEADERS) & set(keys))
     with naming(table.origin):
         numbers = numbers[_chosen_columns(numbers, wanted)]
         for row, column in np.argwhere(~(numbers.to_numpy() >= 0))[:1]:

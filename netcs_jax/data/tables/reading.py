@@ -24,6 +24,7 @@ Rows = list[tuple[int, list[str]]]
 MAX_TABLE_BYTES = 50_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
 MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
+MEMBER_HEADERS = ("member", "member_id", "variant", "variant_label", "run", "realization", "ens")
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
 # Such a row is made from the others, and is no model or year of its own.
 _SUMMARY = re.compile(

@@ -25,6 +25,7 @@ from netcs_jax.data.archive.values import cmip_name
 from netcs_jax.data.grids.grid import Grid
 from netcs_jax.data.grids.regridding import blocks_on
 from netcs_jax.data.results import provenance
+from netcs_jax.data.tables.distances import MAX_PAIRED_MEMBERS
 from netcs_jax.data.time.months import Years, few_missing, gaps_note, month_numbers, span
 from netcs_jax.data.units import ZERO_CELSIUS, stated_units
 from netcs_jax.errors import InputError, require_within
@@ -34,7 +35,6 @@ from netcs_jax.execution.jobs import Job, Runner
 from netcs_jax.workflows.duplicates import require_apart
 from netcs_jax.workflows.edge import Number, workflow
 
-MAX_PAIRED_MEMBERS = 5000
 # Each is a statistic of yearly means, and what is compared of its map.
 DIAGNOSTICS = {
     "climatology": ("mean", "map"),

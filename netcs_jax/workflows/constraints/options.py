@@ -1,7 +1,7 @@
 """The user's choices for a weighting, checked before any long work."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
-from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS, Distances
+from netcs_jax.data.tables.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, Distances
+from netcs_jax.data.tables.predictors import Signed
 from netcs_jax.data.tables.reading import name_key
 from netcs_jax.errors import InputError
 from netcs_jax.workflows import methods
 from netcs_jax.workflows.constraints.functions import FromFunction
+from netcs_jax.workflows.constraints.headline import Regressors
 from netcs_jax.workflows.constraints.problem import Problem
 from netcs_jax.workflows.constraints.robustness import MAX_RESAMPLES
 from netcs_jax.workflows.edge import Number, Whole
@@ -107,6 +109,30 @@ class Options:
             independence=alike if mixed or self.independence else None,
             labels=xr.Dataset(coords={"diagnostic": list(problem.shares), "model": problem.models}),
         )
+
+    def narrowed(
+        self, method: core.Constraint, problem: Problem, shares: dict[str, float]
+    ) -> tuple[core.Constraint, Problem]:
+        """Both with only these diagnostics of performance."""
+        kept = np.array([name in shares for name in problem.shares])
+        narrow = replace(problem, shares=shares)
+        own = {name: getattr(method, name, None) for name in ("sigma", "shares")}
+        own = {name: np.asarray(x)[kept] for name, x in own.items() if np.shape(x) == kept.shape}
+        labels = xr.Dataset(coords={"diagnostic": list(shares), "model": problem.models})
+        return methods.with_options(method, labels=labels, **own), narrow
+
+    def regressors(self, problem: Problem, own: dict[str, Signed]) -> Regressors:
+        """Those of the diagnostics that are named, or else of all; and the user's `own`."""
+        held = problem.source.diagnostics
+        signed = {name: held[name].signed for name in (*problem.shares, *held)}
+        kinds = {name: each for name, each in signed.items() if each} | own
+        named = problem.shares if self.diagnostics else held
+        # The line takes the first that is a single number.
+        order = sorted(
+            kinds, key=lambda name: len(kinds[name].names) > 1 or name in NETCS_DIAGNOSTICS
+        )
+        used = [*(name for name in named if not held[name].by_chance), *own]
+        return Regressors({name: kinds[name] for name in order}, used)
 
     def fixed_sigmas(self, targets: list[str], diagnostics: list[str]) -> dict[str, np.ndarray]:
         sigma: Any = self.sigma

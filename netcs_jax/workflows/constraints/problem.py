@@ -56,6 +56,11 @@ class Problem:
         return dict(pairs.tolist())
 
     @cached_property
+    def original(self) -> np.ndarray:
+        """Each model's index, or that of the one it copies: a copy would give the truth away."""
+        return np.searchsorted(self.models, [self.copies.get(m, m) for m in map(str, self.models)])
+
+    @cached_property
     def evidence(self) -> core.Evidence:
         similarity = None
         if self.independence and (self.unpaired or list(self.independence) != list(self.shares)):

@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax.data.archive.files import as_dataset
-from netcs_jax.data.tables.distances import Diagnostic, Distances, read_distances
+from netcs_jax.data.tables.distances import Diagnostic, Distances, read_distances, read_predictors
+from netcs_jax.data.tables.predictors import Signed
 from netcs_jax.data.tables.reading import TableSource
-from netcs_jax.errors import InputError
+from netcs_jax.errors import InputError, some
 from netcs_jax.workflows.edge import by_model
 from netcs_jax.workflows.results import upgraded
 
@@ -23,11 +24,28 @@ def read_sources(distances: DistanceSource, wanted: list[str] | None) -> Distanc
     return _joined([replace(read_distances(x, wanted), notes=_notes_of(x)) for x in sources])
 
 
+def predictors_for(members: Distances, source: TableSource) -> tuple[dict[str, Signed], list[str]]:
+    """A table's predictors for these members, and a note on the models that it lacks."""
+    table = read_predictors(source)
+    if table.member is not None and members.member is None:
+        raise InputError(f"{table.origin} is by member, but {members.origin} names no members")
+    keys = (x.keys.droplevel(1) if table.member is None else x.keys for x in (table, members))
+    rows = next(keys).get_indexer(next(keys))
+    if (rows < 0).all():
+        raise InputError(f"{table.origin} and {members.origin} have no member in common")
+    found = {name: x.signed.take(rows) for name, x in table.diagnostics.items() if x.signed}
+    for name in found.keys() & members.diagnostics.keys():
+        raise InputError(f"{name} is in both {table.origin} and {members.origin}; rename one")
+    lacking = set(members.model[rows < 0])
+    note = f"{table.origin} lacks members of {some(lacking, 12)}, which count as average in it."
+    return found, [note] * bool(lacking)
+
+
 def _notes_of(source: TableSource) -> list[str]:
     """What a result says of its distances. Its notes on earlier weights no longer hold."""
     if not isinstance(source, xr.Dataset) or "workflow" not in source.attrs:
         return []
-    kinds = "synthetic", "distance_notes" if "weight" in source else "notes"
+    kinds = "synthetic", "distance_notes" if "estimate" in source else "notes"
     return [line for kind in kinds for line in source.attrs.get(kind, "").splitlines()]
 
 
@@ -66,6 +84,8 @@ def _joined(sources: Sequence[Distances]) -> Distances:
 
 
 def _model_means(table: Distances) -> Distances:
+    if len(set(table.model)) == len(table.model):
+        return table
     means = {
         name: Diagnostic(by_model(each.by_reference, table.model)[1])
         for name, each in table.diagnostics.items()

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,13 +15,16 @@ from netcs_jax.data.archive.facets import with_physics
 from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.members import area_of
 from netcs_jax.data.archive.values import without_fill_values
-from netcs_jax.data.tables.reading import TableSource, name_key, read_table
+from netcs_jax.data.tables.reading import MEMBER_HEADERS, Table, TableSource, name_key, read_table
 from netcs_jax.errors import InputError, naming
 from netcs_jax.workflows.edge import model_means
 
 MAX_MODELS = 5000
 MAX_TARGET_VALUES = 2**26
 _LEAST_SHARED = 0.75
+# The columns of a long table that tell one target from another.
+_NAMING = "target", "quantity", "variable", "metric", "scenario", "experiment", "experiment_id"
+_NAMING += "exp", "period"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +105,6 @@ class Targets:
             )
         return values.where(shared.reshape(1, *values.shape[1:]))
 
-    def families_of(self, models: Sequence[str]) -> np.ndarray:
-        return np.array([self.families.get(name_key(m)) or _name_stem(m) for m in models])
-
     def notes_on_lacking(self, matched: pd.DataFrame) -> list[str]:
         """Which models lack each target, with the unused names that they nearly match."""
         used, listed = set(map(name_key, matched.index)), set(map(name_key, self.table.index))
@@ -152,12 +151,6 @@ class Targets:
         )
 
 
-def _name_stem(model: str) -> str:
-    """The letters that open a name, so that NorESM2-LM and NorCPM1 are both NOR."""
-    letters = re.split(r"[\d\W_]", model.strip().upper())[0] or model
-    return re.sub(r"(?<=...)(ESM|CPM|CM|GEM)$", "", letters)
-
-
 def read_targets(source: TableSource) -> Targets:
     """A table with an optional `family` column, or arrays by model or by member."""
     origin = str(source) if isinstance(source, str | os.PathLike) else "The table"
@@ -178,11 +171,8 @@ def _is_field_or_by_member(values: Any) -> bool:
 def _from_table(source: TableSource) -> Targets:
     table = read_table(source, ("family",))
     models = table.labels["model"]
-    if len(twice := models[models.map(name_key).duplicated(keep=False)]):
-        raise InputError(
-            f"{table.origin}: duplicate targets: {twice.iloc[0]} is listed more than once, "
-            f"first on line {twice.index[0]}"
-        )
+    if models.map(name_key).duplicated().any():
+        return _from_long(read_table(source, ("family", "year", *MEMBER_HEADERS, *_NAMING)))
     targets = table.numbers.set_axis(pd.Index(models, name="model"))
     targets.columns = [c.upper() if c.upper() in ("ECS", "TCR") else c for c in targets.columns]
     for target in {"ECS", "TCR"} & set(targets.columns):
@@ -195,6 +185,34 @@ def _from_table(source: TableSource) -> Targets:
             )
     named = zip(models, table.labels.get("family", []), strict=False)
     return Targets(table.origin, targets, {name_key(m): family.upper() for m, family in named})
+
+
+def _from_long(table: Table) -> Targets:
+    """With a row for each member, scenario, target or year. Members are averaged."""
+    keys = table.labels.drop(columns="family", errors="ignore").map(name_key)
+    if len(twice := table.labels["model"][keys.duplicated(keep=False)]):
+        raise InputError(
+            f"{table.origin}: duplicate targets: {twice.iloc[0]} is listed more than once, "
+            f"first on line {twice.index[0]}"
+        )
+    spelled = {x: table.labels[x].groupby(keys[x]).transform("first") for x in keys}
+    labels = [x for x in keys if x in _NAMING and keys[x].nunique() > 1]
+    index = [spelled["model"]]
+    if "year" in keys and keys["year"].nunique() > 1:
+        index.append(pd.to_numeric(keys["year"], errors="coerce"))
+        for line in keys.index[index[1].isna()][:1]:
+            raise InputError(f"{table.origin}: the year on line {line} is no number")
+    arrays = {}
+    for words, rows in keys.groupby([spelled[x] for x in labels] or [keys.index * 0], sort=False):
+        for column, values in table.numbers.loc[rows.index].items():
+            words_of = [
+                *words[: len(labels)],
+                *[column] * (table.numbers.shape[1] > 1 or not labels),
+            ]
+            arrays[" ".join(map(str, words_of))] = values.groupby(index).mean().to_xarray()
+    if "family" in table.labels:
+        arrays["family"] = table.labels["family"].groupby(index[0]).max().to_xarray()
+    return replace(_from_arrays(arrays), origin=table.origin)
 
 
 def _from_arrays(arrays: Mapping) -> Targets:

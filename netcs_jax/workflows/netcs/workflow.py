@@ -21,6 +21,7 @@ from netcs_jax.data.archive.sources import Source, describe
 from netcs_jax.data.grids.masks import MaskSource, read_masks
 from netcs_jax.data.results import provenance
 from netcs_jax.data.tables.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, read_distances
+from netcs_jax.data.tables.families import name_stem
 from netcs_jax.data.tables.reading import TableSource, name_key
 from netcs_jax.data.time.months import Years, gaps_note
 from netcs_jax.errors import InputError, some
@@ -187,7 +188,7 @@ def score(
     if table is None and weighting is not None:
         raise InputError("weighting needs targets")
 
-    fields = [v.dims[2:] for v in earlier.values() if "target" in v.attrs]
+    fields = [v.dims for v in earlier.values() if "target" in v.attrs]
     derived = ["member", "other", "variation", "listed_model", *WEIGHTING_DIMS, *chain(*fields)]
     network = earlier.drop_dims(derived, errors="ignore")
     method = restored(earlier.attrs) if discovery is None else chosen(discovery, DEFAULT_DISCOVERY)
@@ -240,9 +241,10 @@ def _conclude(
     # The whole table is kept, so that a model scored later finds its targets.
     listed = table.table.sort_index()
     weights["listed_target"] = xr.DataArray(listed, dims=("listed_model", "target"))
-    weights["listed_family"] = "listed_model", table.families_of(listed.index.tolist())
+    given = [table.families.get(name_key(model), "") for model in listed.index]
+    weights["listed_family"] = "listed_model", np.array(given, str)
     result = result.merge(weights, compat="no_conflicts", join="exact", combine_attrs="override")
-    for stale in ("independence", "weighting_options"):
+    for stale in ("independence", "weighting_options", "regression_on"):
         result.attrs.pop(stale, None)
     if options.diagnostics is not None:
         result.attrs["diagnostics"] = " ".join(result["diagnostic"].values)
@@ -287,8 +289,11 @@ def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | 
     if "listed_target" not in earlier:
         return new
     listed = pd.DataFrame(earlier["listed_target"].to_pandas())
-    families = earlier["listed_family"].to_series().rename(name_key)
-    table = Targets(earlier.attrs["targets"], listed, dict(families))
+    # Format 1 also lists the stems that stood in for families.
+    stored = earlier["listed_family"].to_series().items()
+    guessed = name_stem if "best_estimate" not in earlier else lambda _: ""
+    families = {name_key(m): x for m, x in stored if x != guessed(str(m))}
+    table = Targets(earlier.attrs["targets"], listed, families)
     table = table if new is None else table.updated(new)
     for name in {v.attrs.get("target") for v in earlier.values()} - {None, *table.fields}:
         raise InputError(f"The result does not keep the models' {name}; pass it in targets again")

@@ -60,7 +60,9 @@ def score_weighting(
             read_sources(distances, next(iter(options.values())).wanted),
             read_targets(targets),
         )
-        results = [weigh_members(members, table, each, False) for each in options.values()]
+        results = [
+            weigh_members(members, table, each, False, best=False) for each in options.values()
+        ]
         for result in (result for result in results if result["skill"].isnull().all()):
             raise InputError(result.attrs["notes"])
         tests = [result["perfect_model"].sel(forecast="weighted", drop=True) for result in results]

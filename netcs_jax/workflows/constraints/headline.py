@@ -1,0 +1,130 @@
+"""The best estimate of one target, and what it rests on, as a result's variables."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import linalg
+
+from netcs_jax import core
+from netcs_jax.data.tables.predictors import Signed
+from netcs_jax.errors import InputError
+from netcs_jax.workflows.constraints.estimates import STATISTICS, student_statistics
+from netcs_jax.workflows.constraints.skill import TEST_AXES, scores_of
+from netcs_jax.workflows.edge import by_model
+
+HEADLINE_AXES = {
+    "statistic": STATISTICS,
+    **TEST_AXES,
+    "part": ["unconstrained", "weighted", "regression"],
+    "bound": ["low", "high"],
+}
+TREND = "mean_trend"
+
+
+@dataclass(frozen=True, eq=False)
+class Regressors:
+    """Signed predictors by kind. The first is the line's."""
+
+    kinds: Mapping[str, Signed]
+    used: Collection[str]
+    """The kinds that the regression takes."""
+
+    @cached_property
+    def joined(self) -> Signed:
+        names, values, observed, errors = zip(*self.kinds.values(), strict=True)
+        flat = [name for each in names for name in each]
+        return Signed(flat, np.hstack(values), np.hstack(observed), linalg.block_diag(*errors))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [kind for kind, each in self.kinds.items() for _ in each.names]
+
+    @property
+    def observed(self) -> np.ndarray | None:
+        return self.joined.observed if self.kinds else None
+
+    @cached_property
+    def predictors(self) -> core.Predictors | None:
+        if not self.kinds:
+            return None
+        kinds = [kind if kind in self.used else None for kind in self.labels]
+        try:
+            return core.Predictors.of(
+                self.joined.values, kinds, usual=TREND, error=self.joined.error
+            )
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+    def outside(self, taking_part: np.ndarray) -> list[str]:
+        """The kinds in use of which most predictors are observed beyond every member."""
+
+        def beyond(each: Signed) -> bool:
+            low, high = (f.reduce(each.values[taking_part]) for f in (np.fmin, np.fmax))
+            return np.mean((each.observed < low) | (each.observed > high)) > 0.5
+
+        return [name for name, each in self.named.items() if beyond(each)]
+
+    @property
+    def named(self) -> dict[str, Signed]:
+        """The kinds in use, under the words that their predictors' names share."""
+        kinds = (each for kind, each in self.kinds.items() if kind in self.used)
+        return {each.names[0].split(" of ")[0].split(" from ")[0]: each for each in kinds}
+
+    def variables(self, model: np.ndarray) -> xr.Dataset:
+        if not self.kinds:
+            return xr.Dataset()
+        names, values, observed, error = self.joined
+        known = np.isfinite(values)
+        sums, counts = (by_model(x, model)[1] for x in (np.where(known, values, 0), known * 1.0))
+        return xr.Dataset(
+            {
+                "predictor_value": (
+                    ("predictor", "model"),
+                    (sums / np.where(counts, counts, np.nan)).T,
+                ),
+                "predictor_observed": ("predictor", observed),
+                "predictor_error": ("predictor", np.sqrt(np.diagonal(error))),
+                "predictor_variability": ("predictor", _variability(values, model)),
+            },
+            {"predictor": names},
+            {"regression_on": ", ".join(self.named)},
+        )
+
+
+def _variability(values: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """The members' standard deviation about their model's mean, each model counting once."""
+    return np.sqrt(pd.DataFrame(values).groupby(model).var().mean().to_numpy())
+
+
+def headline(found: core.BestEstimate, outside: list[str], signed: bool = True) -> dict[str, Any]:
+    """Those of its first point, with a `perfect_model` that has the rows of this test."""
+    found = jax.device_get(found)
+    if not signed:
+        blank = jax.tree.map(lambda x: x if x.dtype.kind == "i" else x * np.nan, found)
+        lacking = "line", "line_skill", "regression", "regression_skill", "added"
+        found = replace(found, **{name: getattr(blank, name) for name in lacking})
+    table = xr.DataArray(np.nan, TEST_AXES, list(TEST_AXES))
+    rows = {"linear": found.line_skill, "regression": found.regression_skill, "best": found.skill}
+    for name, skill in rows.items():
+        table.loc[name, "family"] = scores_of(skill)
+    best, gain, added = map(scores_of, (found.skill, found.gain, found.added))
+    constrained = found.shares[0] < 1
+    estimates = {"best": found.best, "unconstrained": found.unconstrained}
+    estimates |= {"regression": found.regression, "linear": found.line}
+    return {
+        **{f"{x}_estimate": ("statistic", student_statistics(f)[0]) for x, f in estimates.items()},
+        "best_skill": best[0],
+        "best_coverage": best[3],
+        "best_has_skill": bool(constrained and best[1] > 0 and gain[1] > 0),
+        "best_share": ("part", found.shares),
+        "best_outside": ", ".join(dict.fromkeys(outside)),
+        "added_skill": added[0],
+        "added_skill_range": ("bound", added[1:3]),
+        "perfect_model": (table.dims, table.values),
+    }
