@@ -33,6 +33,7 @@ from .workflows.fields import anomalies as anomalies, regrid as regrid
 from .workflows.handover import to_core as to_core
 from .workflows.netcs.regions import find_regions as find_regions
 from .workflows.netcs.workflow import constrain as constrain, score as score
+from .workflows.projection.workflow import project as project
 from .workflows.results import open_result as open_result
 from .workflows.scoring.adjustment import (
     score_adjustment as score_adjustment,

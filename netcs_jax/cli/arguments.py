@@ -19,6 +19,7 @@ _COMMANDS = {
     "evaluate": ("compare the causal networks of an ensemble and of observations", ["evaluate"]),
     "adjust": ("split temperature trends into circulation and thermodynamics", ["adjust"]),
     "weigh": ("turn distances into weights and constrained estimates", ["weigh"]),
+    "project": ("constrain each scenario's warming by the observed trends", ["project"]),
     "demo": ("write synthetic files, run a workflow on them, and show the truth", []),
     "report": ("print the summary of a stored result, and draw its report again", []),
 }
@@ -58,6 +59,7 @@ _BY_ANNOTATION: dict[str, dict[str, Any]] = {
 }
 _BY_NAME: dict[str, dict[str, Any]] = {
     "field": {"nargs": "+"},
+    "area": {"nargs": "+", "metavar": "MAP | SOUTH NORTH WEST EAST"},
     "references": {**_LIST, "metavar": "SOURCE"},
     "latitudes": {"type": float, "nargs": 2, "metavar": ("SOUTH", "NORTH")},
     "components": {"type": int, "nargs": "+", "metavar": "N"},
@@ -117,6 +119,9 @@ def _add_own_options(command: argparse.ArgumentParser, name: str) -> dict[str, A
     if name == "weigh":
         add("--also", **_LIST, metavar="DISTANCES", help="further distances to mix in")
         return {"targets": command.add_mutually_exclusive_group(required=True)}
+    if name == "project":
+        add("--also", **_LIST, metavar="OBSERVATIONS", help="further references")
+        return {"targets": command.add_mutually_exclusive_group()}
     if name == "demo":
         add("workflow", nargs="?", choices=("constrain", "evaluate", "adjust"), default="constrain")
         add("--weighting", help="for constrain and evaluate, as there")
@@ -143,7 +148,7 @@ def _add_shared_options(command: argparse.ArgumentParser, name: str) -> None:
         add("--out", type=Path, default=Path(f"netcs-{name}"), metavar="DIR", help=folder)
         add("--cache", metavar="DIR", help="for finished work and compiled code, or NETCS_CACHE")
         add("--no-cache", dest="cache", action="store_false", help="keep none")
-    if name in ("constrain", "evaluate"):
+    if name in ("constrain", "evaluate", "project"):
         add = command.add_mutually_exclusive_group().add_argument
         add(
             "--workers",

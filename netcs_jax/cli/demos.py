@@ -57,11 +57,7 @@ def _constrain(
     files = saved(ensemble.write)
     result = ncs.constrain(*files, weighting=weighting, cache=False, progress=progress)
     result["truth"] = "target", [ensemble.truth[target] for target in result["target"].values]
-    note = (
-        "The paper's calibration widens σ when the tie is strong. For a sharper constraint, run "
-        f"netcs weigh {files.targets.parents[1] / 'result.nc'} {files.targets} --weighting learned"
-    ) * (weighting == "netcs")
-    return result, _drawn(ensemble), note
+    return result, _drawn(ensemble), ""
 
 
 def _evaluate(

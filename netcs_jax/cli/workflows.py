@@ -31,7 +31,7 @@ def run(
 ) -> None:
     """Run a workflow, write `result.nc` and `report.html` into `out`, and print the summary."""
     resources.keep_compiled_code(cache)
-    if command in ("constrain", "evaluate"):
+    if command in ("constrain", "evaluate", "project"):
         options["cache"] = cache
     for name in options.keys() & {"diagnostics", "independence"}:
         options[name] = _shares(options[name])
@@ -40,6 +40,7 @@ def run(
         "constrain": _constrain,
         "evaluate": _evaluate,
         "weigh": _weigh,
+        "project": _project,
         "adjust": _adjust,
     }
     if command == "demo":
@@ -111,6 +112,13 @@ def _weigh(distances: str, *, table: str | None, **options: Any) -> xr.Dataset:
     return ncs.weigh(
         [distances, *options.pop("also", [])], table or options.pop("targets"), **options
     )
+
+
+def _project(runs: str, observations: str, *, table: str | None, **options: Any) -> xr.Dataset:
+    if area := options.get("area"):
+        options["area"] = area[0] if len(area) == 1 else list(map(float, area))
+    references = [observations, *options.pop("also", [])]
+    return ncs.project(runs, references, table or options.pop("targets", None), **options)
 
 
 def _evaluate(**options: Any) -> xr.Dataset:

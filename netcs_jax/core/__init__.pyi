@@ -51,6 +51,7 @@ from .adjustment.windowed_ridge import (
     windowed_ridge as windowed_ridge,
 )
 from .causal.bootstrap import LinkConfidence as LinkConfidence, bootstrap_links as bootstrap_links
+from .causal.chance import graph_chance as graph_chance
 from .causal.discovery import (
     CausalGraph as CausalGraph,
     Discovery as Discovery,
@@ -120,6 +121,7 @@ from .constraints.trials import (
     perfect_model_trials as perfect_model_trials,
     scaled_distances as scaled_distances,
 )
+from .constraints.warming import period_mean as period_mean, recent_trends as recent_trends
 from .devices import over_members as over_members
 from .distances.graphs import (
     F1Score as F1Score,

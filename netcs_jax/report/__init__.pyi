@@ -13,6 +13,11 @@ from .constraints.charts import (
     plot_ranges as plot_ranges,
     plot_weights as plot_weights,
 )
+from .constraints.ensemble import (
+    plot_members as plot_members,
+    plot_predictor as plot_predictor,
+    plot_targets as plot_targets,
+)
 from .constraints.trust import (
     plot_field_estimate as plot_field_estimate,
     plot_perfect_model as plot_perfect_model,
@@ -29,9 +34,12 @@ from .evaluation.modes import plot_loadings as plot_loadings, plot_network as pl
 from .netcs import (
     plot_causal_network as plot_causal_network,
     plot_regions as plot_regions,
+    plot_signal as plot_signal,
     plot_strength as plot_strength,
+    plot_wwd_by_region as plot_wwd_by_region,
 )
 from .page import write_report as write_report
+from .projection import plot_projection as plot_projection
 from .scoring import plot_scores as plot_scores
 from .tables import write_tables as write_tables
 from .text import summary as summary

@@ -1,4 +1,7 @@
-"""Maps of δ-MAPS regions and of the causal network between them."""
+"""Figures of δ-MAPS regions, their signals, and the causal network between them."""
+
+from itertools import cycle
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -8,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from netcs_jax.report.constraints.charts import MOST_NAMED_MODELS
 from netcs_jax.report.map_view import MapView, draw_links
-from netcs_jax.report.style import plain, styled
+from netcs_jax.report.style import TRUTH, WEIGHTED, WIDTH, plain, styled
 from netcs_jax.report.views import require
 
 _UNLINKED = "#f4dde6"
@@ -96,3 +100,41 @@ def plot_causal_network(result: xr.Dataset, *, most_links: int = 20) -> Figure:
     meaning = "Path coefficient; numbers on arrows are lags in months"
     draw_links(view, centres, coefficients, most_links, meaning)
     return view.figure
+
+
+@styled
+def plot_signal(result: xr.Dataset, region: Any = None) -> Figure:
+    """A region's signal in the first reference, by default the strongest's (the paper's 3c)."""
+    require(result, "signal", "find_regions or constrain")
+    one = (
+        result.isel(region=_by_strength(result)[0]) if region is None else result.sel(region=region)
+    )
+    years, signal = one["time"].dt.year + (one["time"].dt.month - 0.5) / 12, one["signal"].values
+    units = one["signal"].attrs.get("units")
+    figure = Figure((WIDTH, 2.2))
+    ax = figure.add_subplot(title=f"Signal of region {plain(one['region'].item())}")
+    for side, colour in ((signal > 0, TRUTH), (signal < 0, WEIGHTED)):
+        ax.fill_between(years, signal, where=side, interpolate=True, color=colour, lw=0)
+    ax.set(ylabel="Summed anomaly" + f" ({plain(units)})" * bool(units))
+    ax.margins(x=0)
+    return figure
+
+
+@styled
+def plot_wwd_by_region(result: xr.Dataset, *, most_regions: int = 12) -> Figure:
+    """Each model's WWD, as the sum of its regions' distances times their shares of the strength."""
+    require(result, "wwd_by_region", "constrain")
+    parts = result["wwd_by_region"] * result["strength"] / result["strength"].sum()
+    parts = parts.groupby("member_model").mean().transpose(..., "region")
+    parts = parts.sortby(parts.sum("region"))[:MOST_NAMED_MODELS, _by_strength(result)]
+    figure = Figure((WIDTH, 1.3 + 0.135 * len(parts)))
+    ax, rows, left = figure.add_subplot(), -np.arange(len(parts)), np.zeros(len(parts))
+    for part, colour in zip(parts.T[:most_regions], cycle(_PALETTE.split())):
+        ax.barh(rows, part.fillna(0), 0.8, left, color=colour, label=plain(part["region"].item()))
+        left = left + part.fillna(0).values
+    if parts.shape[1] > most_regions:
+        ax.barh(rows, parts.sum("region") - left, 0.8, left, color="0.8", label="others")
+    ax.set_yticks(rows, list(map(plain, parts["member_model"].values)), size=6.5)
+    ax.set(title="WWD by region", xlabel="WWD", ylim=(0.3 - len(rows), 0.7))
+    figure.legend(title="Region", loc="outside right upper")
+    return figure

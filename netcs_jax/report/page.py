@@ -10,9 +10,9 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from netcs_jax.report import netcs as maps, scoring as scores, tables, text, views
+from netcs_jax.report import netcs as maps, projection, scoring as scores, tables, text, views
 from netcs_jax.report.adjustment import charts as trends, text as trend_text
-from netcs_jax.report.constraints import charts, text as trust_text, trust
+from netcs_jax.report.constraints import charts, ensemble, text as trust_text, trust
 from netcs_jax.report.evaluation import charts as fingerprints, modes
 from netcs_jax.report.spelling import figures, season_name
 from netcs_jax.report.views import by_target
@@ -25,6 +25,7 @@ _TITLES = {
     "constrain": "netCS: models judged by their networks",
     "evaluate": "Causal model evaluation",
     "weigh": "Weights and estimates",
+    "project": "Constrained projections",
     "distances": "Distances",
     "scores": "Methods side by side",
     "adjust": "Dynamical adjustment",
@@ -45,6 +46,8 @@ def write_report(result: xr.Dataset, path: str | os.PathLike) -> None:
         views=views,
         charts=charts,
         maps=maps,
+        ensemble=ensemble,
+        projection=projection,
         modes=modes,
         scores=scores,
         trends=trends,

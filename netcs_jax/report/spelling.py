@@ -2,12 +2,18 @@
 
 from typing import Any
 
-_SPELLED = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1", "delta": "δ"}
+_SPELLED = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1", "delta": "δ", "d_nmi": "D_NMI"}
 _SPELLED |= {"netcs": "netCS", "climwip": "ClimWIP", "pcmci": "PCMCI", "pcmci_plus": "PCMCI+"}
 
 
 def spelled(name: Any) -> str:
     return _SPELLED.get(str(name), str(name))
+
+
+def spelled_list(names: str) -> str:
+    """Names that are parted by commas, as words."""
+    *others, last = map(spelled, names.split(", "))
+    return " and ".join(filter(None, (", ".join(others), last)))
 
 
 def season_name(season: Any) -> str:

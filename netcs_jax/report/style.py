@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
+from netcs_jax.report.views import units_of
 from netcs_jax.workflows.results import upgraded
 
 Parameters = ParamSpec("Parameters")
@@ -18,6 +19,7 @@ Parameters = ParamSpec("Parameters")
 WIDTH = 7.2
 """Inches: two columns of a journal."""
 EQUAL, WEIGHTED, TRUTH = "#8c8c8c", "#0072b2", "#d55e00"
+BEST = "#009e73"
 COLOURS = WEIGHTED, "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#882255", "#000000"
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -48,7 +50,7 @@ def plain(text: Any) -> str:
 def target_label(result: xr.Dataset, target: Any) -> str:
     if target == "pr_change" and "land" in result.attrs:
         return "Change in land precipitation (mm/day)"
-    return f"{target} (K)" if target in ("ECS", "TCR") else plain(target)
+    return plain(f"{target} ({units})" if (units := units_of(result, target)) else target)
 
 
 def label_points(ax: Axes, points: np.ndarray, labels: Sequence[str]) -> None:

@@ -19,6 +19,8 @@ _SHEETS = {
     "perfect-model test": ("target", "forecast", "left_out", "score"),
     "widths": ("target", "diagnostic"),
     "ranges": ("target", "statistic"),
+    "series": ("target", "statistic", "year"),
+    "predictors": ("predictor",),
     "weights": ("target", "model"),
     "distances": ("diagnostic", "model"),
     "models": ("model",),
@@ -54,9 +56,12 @@ def write_tables(result: xr.Dataset, path: str | os.PathLike) -> None:
 
 
 def model_table(result: xr.Dataset) -> dict[str, Any]:
-    if "distance" not in result and "wwd" not in result:
+    if "distance" in result or "wwd" in result:
+        distance = model_distances(result)
+    elif "predictor_value" in result:
+        distance = result["predictor_value"].rename(predictor="diagnostic")
+    else:
         return {}
-    distance = model_distances(result)
     table: dict[str, Any] = {"Model": distance["model"].values}
     if "member_model" in result:
         table["Members"] = np.unique(result["member_model"], return_counts=True)[1]
@@ -65,10 +70,11 @@ def model_table(result: xr.Dataset) -> dict[str, Any]:
     if "model_family" in result:
         table["Family in the test"] = result["model_family"].values
     table |= {spelled(row["diagnostic"].item()): row.values for row in distance}
-    for target in result["target"].values if "weight" in result else ():
-        weights = result["weight"].sel(target=target).values
+    for target in result["target"].values if "estimate" in result else ():
         table[str(target)] = result["target_value"].sel(target=target).values
-        table[f"{target} weight"] = [f"{weight:.4f}" if weight else "–" for weight in weights]
+        if "weight" in result:
+            weights = result["weight"].sel(target=target).values
+            table[f"{target} weight"] = [f"{weight:.4f}" if weight else "–" for weight in weights]
     return table
 
 

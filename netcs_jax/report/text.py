@@ -31,6 +31,13 @@ def facts(result: xr.Dataset) -> list[str]:
         lines.append(
             f"{int(result['model_members'].sum())} members of {result.sizes['model']} models."
         )
+    if "until" in result.attrs:
+        trends = result.isel(predictor=[0, 1])
+        each = zip(
+            *(trends[f"predictor{x}"].values for x in ("", "_observed", "_error")), strict=True
+        )
+        listed = ", and the ".join(f"{name} is {x:.3g} ± {error:.1g}" for name, x, error in each)
+        lines.append(f"Observed to {result.attrs['until']}, per decade: the {listed}.")
     if "region" in result.dims:
         found = f"δ = {float(result['delta']):.3f}" if "delta" in result else "given"
         inside = int(result["mask"].any("region").sum()) / int(result["valid"].sum())

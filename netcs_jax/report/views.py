@@ -1,5 +1,7 @@
 """The parts of a result that are shown one at a time."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -24,6 +26,21 @@ def by_method(result: xr.Dataset) -> dict[str, xr.Dataset]:
 def by_target(result: xr.Dataset) -> list[xr.Dataset]:
     """A result for each target that has an estimate."""
     return [result.sel(target=x) for x in result["target"].values] if "estimate" in result else []
+
+
+def is_scenario(one: xr.Dataset) -> bool:
+    """Whether a result of one target is a projected change."""
+    return "best_series" in one and bool(one["best_series"].notnull().any())
+
+
+def units_of(result: xr.Dataset, target: Any) -> str:
+    """Empty where they are not known."""
+    if target == "pr_change" and "land" in result.attrs:
+        return "mm/day"
+    stated = [x.attrs.get("units") for x in result.values() if x.attrs.get("target") == target]
+    if "target_units" in result:
+        stated += list(result["target_units"].values[result["target"].values == target])
+    return next(filter(None, stated), "K" if target in ("ECS", "TCR") else "")
 
 
 def model_distances(result: xr.Dataset) -> xr.DataArray:

@@ -41,6 +41,8 @@ def upgraded(result: Any) -> Any:
         result.attrs.setdefault("places", int(result["valid"].sum()))
     if "member_signal" in result and "member_trend" not in result:
         result = _with_distances_between_members(result)
+    if "causal_link" in result and "graph_chance" not in result:
+        result["graph_chance"] = _graph_chance(result)
     if "weight" in result and "skill" not in result:
         result = _with_blank_tests(result)
     return result.assign_attrs(format_version=FORMAT_VERSION)
@@ -65,6 +67,14 @@ def _with_distances_between_members(result: xr.Dataset) -> xr.Dataset:
         result[f"{kind}_trend"] = _blank(result, kind, "lat", "lon")
     result.attrs.setdefault("resamples", 1000)
     return workflow(with_pairwise)(result)
+
+
+def _graph_chance(result: xr.Dataset) -> float:
+    from netcs_jax import core
+    from netcs_jax.workflows.causal.discovery import stored_graph
+    from netcs_jax.workflows.edge import workflow
+
+    return float(workflow(lambda: core.graph_chance(stored_graph(result)))())
 
 
 def _with_blank_tests(result: xr.Dataset) -> xr.Dataset:

@@ -31,6 +31,7 @@ from netcs_jax.core.constraints.student import (
 from netcs_jax.core.constraints.trials import Skill
 
 MAX_FOLDS, _INNER_FOLDS = 20, 5
+_FEW_POINTS = 128
 LEAST_GAIN = 0.03
 """A constraint that lowers the unconstrained range's CRPS by less is not used."""
 # Of no constraint, the weighting and the regression. The regression holds a weak one already.
@@ -125,9 +126,14 @@ def best_estimate(
     else:
         weighting = rows = None
 
+    # Choosing needs only the mean, but a few points more cost less than another compilation.
+    few = len(given.area) <= _FEW_POINTS
+
     def choose(choice: _Choice, turn: tuple) -> _Choice:
         labels, level, model_level, inner, own = turn
-        found = held_out(design, level, level[:, None], observed, inner)
+        found = held_out(
+            design, level, given.values if few else given.level[:, None], observed, inner
+        )
         weights = None
         if weighting is not None and rows is not None:
             truth = (jnp if is_traced(model) else np).append(model, -1)
@@ -210,12 +216,13 @@ def _blank(given: _Targets, distances: Any) -> _Choice:
 def _chosen(
     choice: _Choice, own: Any, given: _Targets, level: Any, means: Any, weighed: Any, subsets: Any
 ) -> _Choice:
-    """With the `own` rows filled in, from the inner forecasts of the members that have a `level`."""
+    """With the `own` rows filled in, from the inner forecasts of the members with a `level`."""
     counted = jnp.isfinite(level)
     shares = jnp.where(counted, given.shares, 0)
     count, new = shares.sum(), choice
     shares = divide(shares, count)
-    inner = [means[UNCONSTRAINED, :-1, 0], means[UNCONSTRAINED, :-1, 0], means[ALL_SETS, :-1, 0]]
+    means = means[:, :-1, 0] if means.shape[2] == 1 else means[:, :-1] @ given.area
+    inner = [means[UNCONSTRAINED], means[UNCONSTRAINED], means[ALL_SETS]]
     usable = [True, False, subsets.any()]
     if weighed is not None:
         weights, mix, distances, weighable = weighed

@@ -1,4 +1,4 @@
-"""The classical emergent constraint: least squares on one predictor, as a case of the regression."""
+"""The classical emergent constraint: the regression by least squares on one predictor."""
 
 import jax
 import jax.numpy as jnp

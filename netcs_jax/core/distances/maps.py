@@ -1,5 +1,9 @@
 """Distances between maps painted region by region."""
 
+from functools import partial
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
@@ -52,15 +56,29 @@ def d_nmi(
     first, second = (x.mask if isinstance(x, Regions) else x for x in (a, b))
     labels = [_labels(mask, -jnp.arange(len(mask), dtype=float)) for mask in (first, second)]
     joint = _joint_shares(labels[0], labels[1], len(first) + 1, len(second) + 1, valid)
+    distance = _unshared(joint)
+    codes = [x.status for x in (a, b) if isinstance(x, Regions)]
+    status = first_failure(jnp.zeros((), jnp.int32), *codes)
+    return nan_unless_ok(status, jnp.where(valid.any(), distance, jnp.nan))
 
+
+@compiled("n_labels")
+def pairwise_nmi(labels: Any, *, n_labels: int) -> Array:
+    """`d_nmi` between all maps `labels[map, cell]`, whose classes are counted from 0."""
+
+    def row(a: Array) -> Array:
+        shares = partial(_joint_shares, a, n_a=n_labels, n_b=n_labels, valid=jnp.ones(len(a)))
+        return jax.lax.map(lambda b: _unshared(shares(b)), labels)
+
+    return jax.lax.map(row, labels)
+
+
+def _unshared(joint: Array) -> Array:
     def entropy(shares: Array) -> Array:
         return -jnp.sum(shares * jnp.log(jnp.where(shares > 0, shares, 1)))
 
     apart = entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1))
-    distance = jnp.clip(divide(2 * entropy(joint) - apart, apart), 0, 1)
-    codes = [x.status for x in (a, b) if isinstance(x, Regions)]
-    status = first_failure(jnp.zeros((), jnp.int32), *codes)
-    return nan_unless_ok(status, jnp.where(valid.any(), distance, jnp.nan))
+    return jnp.clip(divide(2 * entropy(joint) - apart, apart), 0, 1)
 
 
 def _labels(mask: Array, priority: Array) -> Array:

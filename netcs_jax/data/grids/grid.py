@@ -107,6 +107,13 @@ class Grid:
         """The latitude and the longitude of each cell."""
         return np.repeat(self.lat, len(self.lon)), np.tile(self.lon, len(self.lat))
 
+    def in_box(self, south: float, north: float, west: float, east: float) -> np.ndarray:
+        """The cells whose centres lie inside, going east from `west`."""
+        lat, lon = self.points
+        return (
+            (lat >= south) & (lat <= north) & ((lon - west) % 360 <= ((east - west) % 360 or 360))
+        )
+
     def positions(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
         """[point, 2]: fractional rows and columns, which go on evenly beyond the edges."""
         knots = np.array(self.lon + ((self.lon[0] + 360,) if self.wraps else ()))

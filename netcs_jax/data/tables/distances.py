@@ -56,6 +56,8 @@ class Distances:
     usual: list[str]
     """The diagnostics to use where none are named."""
     notes: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)
+    """Their names, where every diagnostic has a distance to each."""
 
     def take(self, rows: np.ndarray) -> "Distances":
         return replace(
@@ -151,7 +153,9 @@ def _from_dataset(origin: str, source: xr.Dataset) -> Distances:
     diagnostics = {name_key(name): diagnostic(name) for name in names}
     usual = [name for name in NETCS_DIAGNOSTICS if name in diagnostics and diagnostics[name].known]
     usual = usual or list(diagnostics)
-    found = Distances(origin, models, labels, diagnostics, usual)
+    references = source["reference"].values.tolist() if "reference" in source.dims else []
+    each = all(x.by_reference.shape[1] == len(references) for x in diagnostics.values())
+    found = Distances(origin, models, labels, diagnostics, usual, [], references * each)
     for name in members[found.keys.duplicated()][:1]:
         raise InputError(f"it gives the same member twice: {name}")
     return found
@@ -244,6 +248,9 @@ def _from_table(source: TableSource, wanted: Collection[str] | None) -> Distance
             for name in numbers
         },
         list(map(str, numbers)),
+        references=table.labels["reference"][lines[0]].tolist()
+        if "reference" in table.labels
+        else [],
     )
 
 

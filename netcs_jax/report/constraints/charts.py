@@ -9,6 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from netcs_jax.report.spelling import spelled
 from netcs_jax.report.style import (
+    BEST,
     COLOURS,
     EQUAL,
     TRUTH,
@@ -66,12 +67,12 @@ def plot_distance_plane(result: xr.Dataset) -> Figure:
 def plot_weights(result: xr.Dataset) -> Figure:
     """Each model's weight for each target, in order of the target's value."""
     require(result, "weight", "weigh, or of constrain with targets")
-    rows = min(int((result["weight"] > 0).sum("model").max()), MOST_NAMED_MODELS)
+    rows = min(int((result["weight"] != 0).sum("model").max()), MOST_NAMED_MODELS)
     figure, axes = target_panels(result, 2, 1.0 + 0.135 * rows)
     for ax, target in zip(axes, result["target"].values, strict=True):
         one = result.sel(target=target)
         weight, value = one["weight"].values, one["target_value"].values
-        (taking_part,) = np.nonzero(weight > 0)
+        (taking_part,) = np.nonzero(weight != 0)
         shown = taking_part[np.argsort(-weight[taking_part], kind="stable")[:rows]]
         shown = shown[np.argsort(value[shown], kind="stable")]
         places = np.arange(len(shown))
@@ -86,10 +87,16 @@ def plot_weights(result: xr.Dataset) -> Figure:
             colour = COLOURS[index % len(COLOURS)]
             ax.barh(places, part, 0.75, left, color=colour, label=label)
             left = left + part
+        for each, marker in zip(one.get("weight_by_reference", ()), "os^v<>", strict=False):
+            label = f"{plain(each['reference'].item())} alone"
+            ax.plot(each[shown], places, marker, ms=3, mfc="white", mec="0.2", mew=0.6, label=label)
         ax.axvline(1 / len(taking_part), color="0.2", lw=0.7, ls="--", label="equal weight")
         names = [f"{plain(one['model'].values[at])}  {value[at]:#.3g}" for at in shown]
         ax.set_yticks(places, names, size=6.5)
-        ax.set_xlim(0, 1.04 * weight.max())
+        ax.set_xlim(
+            1.04 * min(weight.min(), 0),
+            1.04 * max(weight.max(), np.max(one.get("weight_by_reference", 0))),
+        )
         ax.tick_params(axis="y", length=0)
         part = f", the {rows} heaviest" if rows < len(taking_part) else ""
         ax.set(
@@ -103,37 +110,40 @@ def plot_weights(result: xr.Dataset) -> Figure:
 
 @styled
 def plot_ranges(result: xr.Dataset) -> Figure:
-    """Equal against weighted: median, mean, likely (box) and very likely (line) range."""
-    require(result, "estimate", "weigh, or of constrain with targets")
-    figure, axes = target_panels(result, 3, 3.3)
+    """Equal weights, the weights and the best estimate: median, mean, likely and very likely."""
+    require(result, "estimate", "weigh or project, or of constrain with targets")
+    figure, axes = target_panels(result, 2 if "weight" in result else 3, 3.3)
+    has_truth = "truth" in result and "pairwise_f1" not in result
     for ax, target in zip(axes, result["target"].values, strict=True):
         one = result.sel(target=target)
-        known = one["weight"].values > 0
-        values, weights = one["target_value"].values[known], one["weight"].values[known]
-        for x, (weighting, colour) in enumerate((("equal", EQUAL), ("weighted", WEIGHTED))):
-            at = one["estimate"].sel(weighting=weighting).to_series().to_dict()
+        known = one["target_value"].notnull().values
+        boxes = {"equal weights": (one["estimate"][0], EQUAL, known / known.sum())}
+        if "weight" in one:
+            name = plain(spelled(one.attrs["weighting"]))
+            boxes[name] = one["estimate"][1], WEIGHTED, one["weight"].values.clip(0)
+        if "best_estimate" in one:
+            boxes["best estimate"] = one["best_estimate"], BEST, 0 * known
+        for x, (statistics, colour, weights) in enumerate(boxes.values()):
+            at = statistics.to_series().to_dict()
             ax.vlines(x, at["very_likely_low"], at["very_likely_high"], color=colour, lw=1.2)
             ax.bar(x, at["likely_high"] - at["likely_low"], 0.26, at["likely_low"], color=colour)
             ax.hlines(at["median"], x - 0.13, x + 0.13, color="white", lw=1.8, zorder=3)
             ax.plot(x, at["mean"], "D", ms=3.5, mfc="black", mec="none", zorder=4)
-            ax.text(x - 0.16, at["median"], f"{at['median']:.4g}", ha="right", va="center")
-            area = 450 * (weights if x else np.full(len(values), 1 / len(values)))
-            ax.scatter(np.full(len(values), x + 0.3), values, area, colour, alpha=0.5, lw=0)
-        if "truth" in one and "pairwise_f1" not in one:
+            ax.text(x - 0.16, at["median"], f"{at['median']:.3g}", ha="right", va="center")
+            places = np.full(len(known), x + 0.3)
+            ax.scatter(places, one["target_value"], 450 * weights, colour, alpha=0.5, lw=0)
+        if has_truth:
             ax.axhline(float(one["truth"]), color=TRUTH, lw=1, ls="--", zorder=0)
         ax.use_sticky_edges = False
-        ax.set_xticks([0.08, 1.08], ["equal weights", "weighted"])
-        ax.set(xlim=(-0.5, 1.55), title=target_label(result, target))
+        ax.set_xticks(range(len(boxes)), list(boxes))
+        ax.set(xlim=(-0.55, len(boxes) - 0.5), title=target_label(result, target))
     handles = [
-        Line2D([], [], color=WEIGHTED, lw=7, solid_capstyle="butt", label="17–83 % and median"),
-        Line2D([], [], color=WEIGHTED, lw=1.2, label="5–95 %"),
+        Line2D([], [], color=EQUAL, lw=7, solid_capstyle="butt", label="17–83 % and median"),
+        Line2D([], [], color=EQUAL, lw=1.2, label="5–95 %"),
         Line2D([], [], color="black", marker="D", ms=3, ls="", label="mean"),
-        Line2D(
-            [], [], color=WEIGHTED, marker="o", alpha=0.5, ls="", label="model, sized by weight"
-        ),
+        Line2D([], [], color=EQUAL, marker="o", alpha=0.5, ls="", label="model, sized by weight"),
     ]
-    if "truth" in result and "pairwise_f1" not in result:
-        handles.append(Line2D([], [], color=TRUTH, lw=1, ls="--", label="truth"))
+    handles += [Line2D([], [], color=TRUTH, lw=1, ls="--", label="truth")] * has_truth
     figure.legend(handles=handles, loc="outside lower center", ncols=5)
     return figure
 

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from netcs_jax.report.spelling import figures, spelled
+from netcs_jax.report.spelling import figures, spelled, spelled_list
+from netcs_jax.report.views import is_scenario, units_of
 
 _MOST_NAMED = 6
+_LEAST_NAMED = 0.05
 
 
 def percent(share: Any) -> str:
@@ -24,19 +26,62 @@ def _skill(scores: xr.DataArray) -> str:
 
 
 def headline(one: xr.Dataset) -> str:
-    at = one["estimate"].sel(weighting="weighted").to_series().map(figures)
-    found = f"{_subject(one)}: {at['median']}, likely {at['likely_low']} to {at['likely_high']}."
+    """The one answer, what it rests on, and its skill."""
+    if "best_estimate" not in one:
+        return f"{_answer(one, one['estimate'].sel(weighting='weighted'))} {weights_verdict(one)}"
+    scores = one["perfect_model"].sel(forecast="best", left_out="family")
+    shares = one["best_share"].to_series()
+    if scores[0].isnull():
+        verdict = "This is the unconstrained range, since any constraint is untested."
+    elif shares["unconstrained"] == 1:
+        verdict = f"This is the unconstrained range: the evidence has no skill, {_skill(scores)}."
+    else:
+        sources = {
+            "regression": f"the regression on {spelled_list(one.attrs.get('regression_on', ''))}",
+            "weighted": f"the {spelled(one.attrs.get('weighting'))} weights",
+            "unconstrained": "the unconstrained range",
+        }
+        used = shares[shares >= _LEAST_NAMED].sort_values(ascending=False)
+        parts = (sources[str(x)] + f" ({percent(s)})" * (len(used) > 1) for x, s in used.items())
+        skill = "is" if one["best_has_skill"] else "cannot be told from zero:"
+        verdict = (
+            f"It rests on {' and '.join(parts)}. With families left out, its skill {skill} "
+            f"{_skill(scores)}, and its 10–90 % range covers {percent(one['best_coverage'])}."
+        )
+    if outside := one["best_outside"].item():
+        effect = ", which widens the estimate" * bool(shares["unconstrained"] < 1)
+        verdict += f" The observed {spelled_list(outside)} lies outside the models' range{effect}."
+    return f"{_answer(one, one['best_estimate'])} {verdict}"
+
+
+def _answer(one: xr.Dataset, statistics: xr.DataArray) -> str:
+    at, units = statistics.to_series().map(figures), units_of(one, one["target"].item())
+    return (
+        f"{_subject(one)}: {at['median']}{f' {units}'.rstrip()}, likely {at['likely_low']} to "
+        f"{at['likely_high']} (17–83 %)."
+    )
+
+
+def added(one: xr.Dataset) -> list[str]:
+    """What the other evidence adds to the trend."""
+    if "added_skill" not in one or one["added_skill"].isnull():
+        return []
+    skill, low, high = (percent(x)[:-2] for x in (one["added_skill"], *one["added_skill_range"]))
+    what = "the networks add" if "ACE" in str(one["predictor"].values) else "the rest adds"
+    return [f"To the trend alone, {what} {skill} points of skill ({low} to {high}, 5–95 %)."]
+
+
+def weights_verdict(one: xr.Dataset) -> str:
     if one["skill"].isnull():
-        return f"{found} The skill of these weights is untested."
+        return "The skill of these weights is untested."
     by_model, by_family = one["perfect_model"].sel(forecast="weighted")
-    if by_model.sel(score="skill_high") < 0:
-        return f"{found} These weights have no skill, and do worse than equal: {_skill(by_model)}."
-    if not one["has_skill"]:
-        return f"{found} The skill of these weights cannot be told from zero: {_skill(by_model)}."
-    found += f" These weights have skill, {_skill(by_model)}, and cover {percent(one['coverage'])}."
-    if by_family.sel(score="skill_low") <= 0:
-        found += f" Without a model's family it cannot be told from zero: {_skill(by_family)}."
-    return found
+    if by_family[0].isnull():
+        return f"These weights score {_skill(by_model)}, but are untested with families left out."
+    if by_family.sel(score="skill_high") < 0:
+        return f"These weights have no skill, and do worse than equal: {_skill(by_family)}."
+    if not by_family.sel(score="skill_low") > 0:
+        return f"The skill of these weights cannot be told from zero: {_skill(by_family)}."
+    return f"These weights have skill: {_skill(by_family)}."
 
 
 def test_table(one: xr.Dataset) -> dict[str, list[str]]:
@@ -58,6 +103,8 @@ def test_table(one: xr.Dataset) -> dict[str, list[str]]:
 
 def robustness(one: xr.Dataset) -> list[str]:
     """How far the median moves, and which models it rests on."""
+    if "weight" not in one or (one["weight"] < 0).any():
+        return added(one)
     moves = [
         f"{spelled(each['varied'].item())} {' to '.join(map(figures, each.values))}"
         for each in one["median_range"].dropna("varied")
@@ -75,11 +122,14 @@ def robustness(one: xr.Dataset) -> list[str]:
         most = one.isel(model=np.nanargmax(shifts))
         median = figures(float(most["median_without"]))
         rests += f" Without {most['model'].item()} the median is {median}."
-    return [*([f"The median with other {'; '.join(moves)}."] if moves else []), rests]
+    moved = [f"The weighted median with other {'; '.join(moves)}."] * bool(moves)
+    return [*added(one), weights_verdict(one), *moved, rests]
 
 
 def widths(one: xr.Dataset) -> str:
     """The rule, and whichever settings the result holds."""
+    if one.attrs["weighting"] == "regression":
+        return f"regression on {spelled_list(one.attrs['regression_on'])}"
     names, sigmas = list(map(spelled, one["diagnostic"].values)), one["sigma_d"].values
     shares = (f"{name} {percent(x)}" for name, x in zip(names, one["share"].values, strict=True))
     parts = [f"{spelled(one.attrs['weighting'])} on {', '.join(shares)}"]
@@ -94,10 +144,16 @@ def widths(one: xr.Dataset) -> str:
 
 
 def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
-    """Equal weights, the weights, and the line where there is one."""
-    rows = {each["weighting"].item(): each for each in one["estimate"]}
-    if one["linear_estimate"].notnull().all():
-        rows[f"linear in {spelled(one.attrs['linear_predictor'])}"] = one["linear_estimate"]
+    """The best estimate, and beside it each recipe by name."""
+    rows = {"best": one.get("best_estimate"), "unconstrained": one.get("unconstrained_estimate")}
+    names = {"equal": "equal weights", "weighted": f"{spelled(one.attrs.get('weighting'))} weights"}
+    for each in reversed(list(one["estimate"])):
+        rows[names[each["weighting"].item()]] = each
+    for each in one.get("estimate_by_reference", ()):
+        rows[f"{names['weighted']}, {each['reference'].item()} alone"] = each
+    rows["regression"] = one.get("regression_estimate")
+    rows[f"linear in {spelled(one.attrs.get('linear_predictor'))}"] = one["linear_estimate"]
+    rows = {name: x for name, x in rows.items() if x is not None and x.notnull().all()}
     at = [each.to_series().map(figures) for each in rows.values()]
     table = {
         "Estimate": list(rows),
@@ -113,11 +169,14 @@ def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
 
 def _subject(one: xr.Dataset) -> str:
     name = one["target"].item()
+    if is_scenario(one):
+        period, baseline = ("{}–{}".format(*one.attrs[x]) for x in ("period", "baseline"))
+        return f"{name}, {period} less {baseline}"
     return "The mean of " * any(v.attrs.get("target") == name for v in one.values()) + name
 
 
 def basis(one: xr.Dataset) -> str:
-    return (
-        f"{_subject(one)} from {int((one['weight'] > 0).sum())} models, "
-        f"{float(one['effective_models']):.1f} in effect; {widths(one)}"
-    )
+    found = f"{_subject(one)} from {int(one['target_value'].count())} models"
+    if "weight" not in one:
+        return found
+    return f"{found}, {float(one['effective_models']):.1f} in effect; {widths(one)}"

@@ -7,8 +7,10 @@ from matplotlib.figure import Figure
 from netcs_jax.report.constraints.charts import target_panels
 from netcs_jax.report.constraints.text import percent
 from netcs_jax.report.spelling import spelled
-from netcs_jax.report.style import EQUAL, TRUTH, WEIGHTED, WIDTH, plain, styled, target_label
+from netcs_jax.report.style import BEST, EQUAL, TRUTH, WEIGHTED, WIDTH, plain, styled, target_label
 from netcs_jax.report.views import require
+
+_COLOURS = {"equal": EQUAL, "unconstrained": EQUAL, "weighted": WEIGHTED, "best": BEST}
 
 
 @styled
@@ -59,46 +61,46 @@ def plot_robustness(result: xr.Dataset) -> Figure:
     return figure
 
 
-def field_estimates(result: xr.Dataset) -> dict[str, xr.DataArray]:
-    """The estimates of series and maps that can be drawn, by target."""
-    return {
-        values.attrs["target"]: values
-        for values in result.values()
-        if "target" in values.attrs
-        and values.ndim in (3, 4)
-        and all(d in values.coords for d in values.dims)
-    }
+def field_estimates(result: xr.Dataset) -> dict[str, dict[str, xr.DataArray]]:
+    """The estimates of series and maps that can be drawn, by target and then by kind."""
+    found: dict[str, dict[str, xr.DataArray]] = {}
+    for values in (x for x in result.values() if "target" in x.attrs):
+        kinds = {str(values.name).split("_")[-2]: values}
+        if "weighting" in values.dims:
+            kinds = {each["weighting"].item(): each for each in values}
+        if next(iter(kinds.values())).ndim in (2, 3) and set(values.dims) <= set(values.coords):
+            found.setdefault(values.attrs["target"], {}).update(kinds)
+    return found
 
 
 @styled
 def plot_field_estimate(result: xr.Dataset, target: str) -> Figure:
-    """A series' median and likely range under both weightings, or a map's mean and its shift."""
+    """A series' median and likely range by each estimate, or a map's mean and its shift."""
     if target not in field_estimates(result):
         raise ValueError(f"The result has no series or map named {target}")
-    estimate, figure = field_estimates(result)[target], Figure((WIDTH, 3.2))
-    axes = [estimate[dim] for dim in estimate.dims[2:]]
-    label = plain(target + (f" ({estimate.attrs['units']})" if "units" in estimate.attrs else ""))
+    kinds, figure = field_estimates(result)[target], Figure((WIDTH, 3.2))
+    leading = "best" if "best" in kinds else "weighted"
+    estimate, label = kinds[leading], target_label(result, target)
+    axes = [estimate[dim] for dim in estimate.dims[1:]]
     places = [x.values if x.dtype.kind in "iufM" else np.arange(len(x)) for x in axes]
     names = [plain(str(x.name)[len(target) + 1 :]) for x in axes]
     if len(axes) == 1:
         ax = figure.add_subplot(xlabel=names[0], ylabel=label)
-        for one, colour in zip(estimate, (EQUAL, WEIGHTED), strict=True):
-            at = one.to_dataset("statistic")
+        for kind, one in kinds.items():
+            at, colour = one.to_dataset("statistic"), _COLOURS[kind]
             ax.fill_between(
                 places[0], at["likely_low"], at["likely_high"], color=colour, alpha=0.3, lw=0
             )
-            ax.plot(places[0], at["median"], color=colour, label=one["weighting"].item())
+            ax.plot(places[0], at["median"], color=colour, label=kind)
         ax.legend(title="Median and likely range")
         return figure
-    equal, weighted = estimate.sel(statistic="mean").values
-    limit = np.nanmax(np.abs(weighted - equal)) or 1
+    plain_kind = "equal" if "equal" in kinds else "unconstrained"
+    before, after = (kinds[x].sel(statistic="mean").values for x in (plain_kind, leading))
+    limit = np.nanmax(np.abs(after - before)) or 1
+    diverging = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
     panels = (
-        ("Weighted mean", weighted, {"cmap": "viridis"}),
-        (
-            "Less that of equal weights",
-            weighted - equal,
-            {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit},
-        ),
+        (f"Mean, {leading}", after, {"cmap": "viridis"}),
+        (f"Less that of the {plain_kind} estimate", after - before, diverging),
     )
     for ax, (title, values, colours) in zip(figure.subplots(1, 2), panels, strict=True):
         rows, columns = map(np.argsort, places)

@@ -61,12 +61,16 @@ class Regressors:
         except ValueError as error:
             raise InputError(str(error)) from error
 
+    @property
+    def has_trend(self) -> bool:
+        return TREND in self.kinds and TREND in self.used
+
     def outside(self, taking_part: np.ndarray) -> list[str]:
-        """The kinds in use of which most predictors are observed beyond every member."""
+        """The kinds in use of which half the predictors are observed beyond every member."""
 
         def beyond(each: Signed) -> bool:
             low, high = (f.reduce(each.values[taking_part]) for f in (np.fmin, np.fmax))
-            return np.mean((each.observed < low) | (each.observed > high)) > 0.5
+            return np.mean((each.observed < low) | (each.observed > high)) >= 0.5
 
         return [name for name, each in self.named.items() if beyond(each)]
 
@@ -102,18 +106,24 @@ def _variability(values: np.ndarray, model: np.ndarray) -> np.ndarray:
     return np.sqrt(pd.DataFrame(values).groupby(model).var().mean().to_numpy())
 
 
-def headline(found: core.BestEstimate, outside: list[str], signed: bool = True) -> dict[str, Any]:
-    """Those of its first point, with a `perfect_model` that has the rows of this test."""
+def headline(
+    found: core.BestEstimate, outside: list[str], *, adds: bool, signed: bool = True
+) -> dict[str, Any]:
+    """Those of its first point, with a `perfect_model` that has the rows of this test.
+
+    `adds` says that the first set of predictors is the trend, and that there is other evidence.
+    """
     found = jax.device_get(found)
     if not signed:
         blank = jax.tree.map(lambda x: x if x.dtype.kind == "i" else x * np.nan, found)
-        lacking = "line", "line_skill", "regression", "regression_skill", "added"
+        lacking = "line", "line_skill", "regression", "regression_skill"
         found = replace(found, **{name: getattr(blank, name) for name in lacking})
     table = xr.DataArray(np.nan, TEST_AXES, list(TEST_AXES))
     rows = {"linear": found.line_skill, "regression": found.regression_skill, "best": found.skill}
     for name, skill in rows.items():
         table.loc[name, "family"] = scores_of(skill)
     best, gain, added = map(scores_of, (found.skill, found.gain, found.added))
+    added = added if adds else [np.nan] * 3
     constrained = found.shares[0] < 1
     estimates = {"best": found.best, "unconstrained": found.unconstrained}
     estimates |= {"regression": found.regression, "linear": found.line}

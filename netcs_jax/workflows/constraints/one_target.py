@@ -43,7 +43,12 @@ class OneTarget:
             at_points["best_estimate"] = points.placed(
                 student_statistics(estimate.best)[-len(points.area) :]
             )
-            own = headline(estimate, outside, bool(self.regressors.kinds))
+            own = headline(
+                estimate,
+                outside,
+                adds=self.regressors.has_trend,
+                signed=bool(self.regressors.kinds),
+            )
             table = found["perfect_model"][1]
             table[2:, 1] = own.pop("perfect_model")[1][2:, 1]
             found |= own
@@ -87,10 +92,24 @@ class OneTarget:
             "target_value": ("model", target),
             "median_range": (("varied", "bound"), ranges),
             "median_without": ("model", robustness.medians_without(target, weights)),
+            **self._by_reference(evidence),
             **_details(forecast, evidence, problem, target),
             **skill.perfect_model_test(method, evidence, problem, values, area, target),
         }
         return {key: (dims, np.array(values)) for key, (dims, values) in variables.items()}
+
+    def _by_reference(self, evidence: core.Evidence) -> dict[str, tuple]:
+        """The weights and the estimate that each of several references gives alone."""
+        source, target = self.problem.source, self.points.level
+        if len(source.references) < 2 or not self.method.gives_weights:
+            return {}
+        each = np.array([source.diagnostics[name].by_reference for name in self.problem.shares])
+        weights = core.forecasts(self.method, evidence, target, each.transpose(2, 0, 1)).weights
+        estimates = [statistics(target[None], row)[0] for row in weights]
+        return {
+            "weight_by_reference": (("reference", "model"), weights),
+            "estimate_by_reference": (("reference", "statistic"), estimates),
+        }
 
     def _best(self, evidence: core.Evidence) -> tuple[core.BestEstimate, list[str]]:
         """Also the predictors and distances in which the observation is beyond the models."""

@@ -29,8 +29,8 @@ def median_ranges(
     seed: int,
 ) -> np.ndarray:
     """[varied, low or high]: 5–95 % over resamples, the extremes over variations, or NaN."""
-    target, ranges = forecast.values, np.full((len(VARIED), 2), np.nan)
-    if not resamples or len(target) > MAX_TESTED_MODELS:
+    ranges = np.full((len(VARIED), 2), np.nan)
+    if not resamples or len(target := forecast.values) > MAX_TESTED_MODELS:
         return ranges
     columns = [problem.source.diagnostics[name].by_reference for name in problem.shares]
     sizes = [each.shape[1] for each in columns]

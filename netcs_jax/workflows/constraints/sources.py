@@ -80,7 +80,8 @@ def _joined(sources: Sequence[Distances]) -> Distances:
             )
     usual = [name for source in sources for name in source.usual]
     base = base.take(np.flatnonzero(shared))
-    return Distances(origin, base.model, base.member, diagnostics, usual, notes)
+    references = base.references * all(x.references == base.references for x in sources)
+    return Distances(origin, base.model, base.member, diagnostics, usual, notes, references)
 
 
 def _model_means(table: Distances) -> Distances:

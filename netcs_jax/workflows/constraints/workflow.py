@@ -61,8 +61,8 @@ def weigh(
         predictors: a table of your own for the regression, such as published emergent constraints.
             Below the models it has rows named `observed` and `observed error`. It may also be
             passed as `distances`.
-        weighting: netcs, climwip, learned, equal or regression. Or a `core.Constraint`, or a function from a
-            Dataset of the models' distances and targets to their weights.
+        weighting: netcs, climwip, learned, equal or regression. Or a `core.Constraint`, or a
+            function from a Dataset of the models' distances and targets to their weights.
         diagnostics: the distances to use, or their shares. Needed where `wwd` or `d_ace` stands
             beside other numbers in a table, or a column could be a counter.
         independence: the same for ClimWIP's independence; by default `diagnostics`.
@@ -129,6 +129,8 @@ def weigh_members(
     result["model_members"] = "model", np.bincount(problem.model)
     result["model_family"] = "model", families
     result = result.assign_coords(target=names, model=models, diagnostic=diagnostics, **AXES)
+    if "reference" in result.dims:
+        result.coords["reference"] = members.references
     if "other_model" in result.dims:
         result.coords["other_model"] = models
     notes += [guessed] * bool(guessed) + _notes(result, problem, options)

@@ -102,11 +102,9 @@ def precipitation_skill(
     )
     grid = observed.grid.no_finer_than(RESOLUTION)
     truth, *fields = _means([observed, *members], grid, period, Runner(Cache.at(cache), progress))
-    lat, lon = grid.points
     areas = {}
-    for name, (south, north, west, east) in (REGIONS if regions is None else regions).items():
-        across = (lon - west) % 360 <= ((east - west) % 360 or 360)
-        inside = (lat >= south) & (lat <= north) & across & np.isfinite(truth)
+    for name, box in (REGIONS if regions is None else regions).items():
+        inside = grid.in_box(*map(float, box)) & np.isfinite(truth)
         if inside.sum() >= _MIN_CELLS:
             areas[name] = grid.area * inside
         elif regions is not None or name == "global":

@@ -1,18 +1,25 @@
 """The distances that follow from a netCS result's signals and trends, with no field read again."""
 
+from functools import partial
+from typing import Any
+
+import jax
 import numpy as np
 import xarray as xr
 
 from netcs_jax import core
 from netcs_jax.core.arrays import round_up
+from netcs_jax.core.loops import in_chunks
+from netcs_jax.core.netcs import RUNS_AT_ONCE
 from netcs_jax.data.archive.members import area_of
 from netcs_jax.data.tables.distances import TREND_DIAGNOSTICS
+from netcs_jax.workflows.causal.discovery import stored_graph
 from netcs_jax.workflows.constraints.diagnostics import DIAGNOSTICS, rms_distances
 from netcs_jax.workflows.netcs.members import masks_of, node_index
 
 
 def with_pairwise(result: xr.Dataset) -> xr.Dataset:
-    """With WWD and D_ACE between all members, and the distances of trends."""
+    """With WWD and D_ACE between all members, WWD by region, and the distances of trends."""
     signals, ace, pairs = result["member_signal"].values, result["ace"].values, ("member", "other")
     # As in `core.member_distances`, a node of unknown ACE is left out.
     known = np.isfinite(result["reference_ace"].values[0])
@@ -26,6 +33,9 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
         ),
         pairwise_d_ace=(pairs, np.array(core.pairwise_d_ace(ace, ace, *nodes))),
     )
+    each = partial(_by_region, result["reference_signal"].values)
+    result["wwd_by_region"] = ("member", "region"), in_chunks(each, RUNS_AT_ONCE, signals)
+    result["graph_chance"] = float(core.graph_chance(stored_graph(result)))
     for name in TREND_DIAGNOSTICS:
         members, references = (
             result[f"{kind}_trend"].values.reshape(result.sizes[kind], -1)
@@ -34,6 +44,13 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
         area = area_of(result["valid"])
         result = result.assign(rms_distances(name, members, references, area, DIAGNOSTICS[name][1]))
     return result
+
+
+@jax.jit
+def _by_region(references: Any, members: Any) -> jax.Array:
+    """[member, region]: the Wasserstein distances that WWD averages, as means over references."""
+    between = jax.vmap(jax.vmap(core.wasserstein, in_axes=1), in_axes=(None, 0))
+    return jax.lax.map(lambda member: between(member, references).mean(axis=0), members)
 
 
 def _cell_classes(mask: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,12 @@ from netcs_jax.data.archive.selection import Query, Selector, spelled
 from netcs_jax.data.archive.sources import Source, describe
 from netcs_jax.data.grids.masks import MaskSource, read_masks
 from netcs_jax.data.results import provenance
-from netcs_jax.data.tables.distances import NETCS_DIAGNOSTICS, TREND_DIAGNOSTICS, read_distances
+from netcs_jax.data.tables.distances import (
+    CHANCE_LEVEL,
+    NETCS_DIAGNOSTICS,
+    TREND_DIAGNOSTICS,
+    read_distances,
+)
 from netcs_jax.data.tables.families import name_stem
 from netcs_jax.data.tables.reading import TableSource, name_key
 from netcs_jax.data.time.months import Years, gaps_note
@@ -40,6 +45,12 @@ from netcs_jax.workflows.netcs.members import score_members, without_lacking_reg
 from netcs_jax.workflows.netcs.pairwise import with_pairwise
 from netcs_jax.workflows.netcs.reference import reference_network
 from netcs_jax.workflows.netcs.settings import Measuring, Nodes, Search
+from netcs_jax.workflows.netcs.structure import (
+    STRUCTURE_DIAGNOSTICS,
+    own_labels,
+    with_d_f1,
+    with_d_nmi,
+)
 from netcs_jax.workflows.netcs.variations import with_variations
 from netcs_jax.workflows.results import open_result
 
@@ -91,8 +102,9 @@ def constrain(
             region with under 0.5 % of the strength, such as a lake, is left out if a run lacks it.
         drop_regions: labels of further regions to leave out.
         weighting, diagnostics, resamples: see `weigh`. The diagnostics are `wwd` and `d_ace`, and
-            for "learned" also `mean_trend` and `trend_pattern`. With no resamples, δ and the nodes
-            are not varied either.
+            for "learned" also `mean_trend` and `trend_pattern`. Name `d_nmi` or `d_f1` to find
+            each run's own regions or graph for them. With no resamples, δ and the nodes are not
+            varied either.
         cache: where each run's finished work is kept, or False for nowhere.
         progress: show progress bars.
 
@@ -107,8 +119,9 @@ def constrain(
         )
     drop_regions = [drop_regions] if isinstance(drop_regions, str) else drop_regions
     options = Options(weighting, diagnostics, resamples=resamples, seed=seed)
-    options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS])
-    if targets is None and (options.name, diagnostics) != (Options().name, None):
+    options.require_among([*NETCS_DIAGNOSTICS, *TREND_DIAGNOSTICS, *STRUCTURE_DIAGNOSTICS])
+    structure = set(options.wanted or ()) & set(STRUCTURE_DIAGNOSTICS)
+    if targets is None and (options.name != Options().name or (diagnostics and not structure)):
         raise InputError("weighting and diagnostics need targets")
     table = None if targets is None else read_targets(targets)
     masks = None if regions is None else read_masks(regions)
@@ -145,7 +158,11 @@ def constrain(
         resamples=resamples,
     )
     scores = score_members(members, network, settings, runner)
-    return _conclude(_with_notes(network, members), scores, settings, table, options, progress)
+    if "d_nmi" in structure:
+        network = network.assign(own_labels(observed, network, runner, "reference"))
+        scores = scores.assign(own_labels(members.members, network, runner, "member"))
+    network = _with_notes(network, members)
+    return _conclude(network, scores, settings, table, options, progress, "d_f1" in structure)
 
 
 @workflow
@@ -195,12 +212,15 @@ def score(
     if recorded(method)["discovery"] != earlier.attrs["discovery"]:
         raise InputError(f"The result's graph is from {earlier.attrs['discovery']}, and stays")
     settings = Measuring(period, earlier.attrs["min_coverage"], method, options.resamples != 0)
-    new = score_members(members, network, settings, Runner(Cache.at(cache), progress))
+    new = score_members(members, network, settings, runner := Runner(Cache.at(cache), progress))
+    if "d_nmi" in earlier:
+        new = new.assign(own_labels(members.members, network, runner, "member"))
     old = earlier[list(new.data_vars)].drop_vars(list(network.coords), errors="ignore")
     scores = xr.concat([old, new], "member").sortby("member")
     models = models_by_physics(*(scores[x].values.tolist() for x in ("member", "member_model")))
     scores.coords["member_model"] = "member", models
-    return _conclude(_with_notes(network, members), scores, settings, table, options, progress)
+    network = _with_notes(network, members)
+    return _conclude(network, scores, settings, table, options, progress, "d_f1" in earlier)
 
 
 def _with_notes(network: xr.Dataset, members: Ensemble) -> xr.Dataset:
@@ -219,6 +239,7 @@ def _conclude(
     table: Targets | None,
     options: Options,
     progress: bool,
+    own_graphs: bool,
 ) -> xr.Dataset:
     result = network.merge(scores, compat="no_conflicts", join="exact", combine_attrs="override")
     result = without_lacking_regions(result, settings)
@@ -233,7 +254,9 @@ def _conclude(
         with_variations(result, settings.discovery) if settings.varied else result
     )
     notes = [*map(result.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
-    notes.append(_unoriented_note(result))
+    notes += _unoriented_note(result), _chance_note(result)
+    result = with_d_nmi(result) if "member_own_region" in result else result
+    result = with_d_f1(result, settings.discovery) if own_graphs else result
     result.attrs["notes"] = "\n".join(filter(None, notes))
     if table is None:
         return result
@@ -251,6 +274,15 @@ def _conclude(
     result.attrs["distance_notes"] = result.attrs["notes"]
     notes = f"{result.attrs['notes']}\n{weights.attrs['notes']}".strip()
     return result.assign_attrs(weights.attrs | {"notes": notes})
+
+
+def _chance_note(result: xr.Dataset) -> str:
+    if (p := float(result["graph_chance"])) <= CHANCE_LEVEL:
+        return ""
+    return (
+        f"The causal graph is no denser than chance (p = {p:.2g}), so D_ACE and the nodes' ACE "
+        "have no part in a best estimate."
+    )
 
 
 def _unoriented_note(result: xr.Dataset) -> str:

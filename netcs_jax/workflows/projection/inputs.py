@@ -1,0 +1,120 @@
+"""The runs and the observations of a projection, as yearly series that can be compared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netcs_jax import core
+from netcs_jax.core.constraints.warming import trend_starts
+from netcs_jax.data.archive.ensemble import Ensemble
+from netcs_jax.data.archive.selection import Query
+from netcs_jax.data.tables.predictors import Signed
+from netcs_jax.data.time.yearly import Yearly, holds_fields, joined, read_observed, read_runs
+from netcs_jax.errors import InputError, some
+from netcs_jax.execution.jobs import Runner
+from netcs_jax.workflows.projection.fields import Area, field_runs, observed_fields
+
+_LONGEST_GAP, _LINE_YEARS = 2, 20
+_WIDEST_JUMP = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    compared: pd.DataFrame
+    """The runs' series of what is observed: a row for each model, member and scenario."""
+    projected: pd.DataFrame
+    records: list[Yearly]
+    until: int
+    units: str
+    notes: list[str]
+
+    @staticmethod
+    def of(
+        runs: Any, observations: Any, area: Any, until: Any, query: Query, runner: Runner
+    ) -> "Inputs":
+        listed = list(observations) if isinstance(observations, list | tuple) else [observations]
+        if len(kinds := set(map(holds_fields, listed))) != 1:
+            raise InputError("The observations must be one or more series, or else all fields")
+        of_fields = isinstance(runs, Ensemble) or holds_fields(runs)
+        if not of_fields and (area is not None or query.select):
+            raise InputError("area and select are for fields, and these runs are series")
+        seen, notes = Area(), []
+        if kinds.pop():
+            window = trend_starts(until or 2014)[0], until
+            records, seen = observed_fields(listed, query.variable, window)
+        else:
+            records = [read_observed(source, query.variable) for source in listed]
+        if of_fields:
+            found, notes = field_runs(runs, query, [seen, Area.of(area)], runner)
+            whole = "the cells that are observed" if seen.shares else "their whole fields"
+            notes.append(f"The observations are compared with the runs' means over {whole}.")
+        else:
+            found = [read_runs(runs, query.variable)]
+        if len(units := {each.units for each in (*found, *records)} - {""}) > 1:
+            raise InputError(f"The runs and the observations differ in their units: {some(units)}")
+        tables = [joined(each.values) for each in found]
+        records = [
+            x._replace(values=x.values.dropna(axis=1, how="all").sort_index(axis=1))
+            for x in records
+        ]
+        if any(each.values.empty for each in records):
+            raise InputError("The observations hold no whole year")
+        reach = tables[0].iloc[:, ::-1].notna().idxmax(axis=1).groupby(level=[0, 1]).max()
+        last = min(
+            int(reach.groupby(level=0).max().median()), *(x.values.columns[-1] for x in records)
+        )
+        if until is not None and until > last:
+            raise InputError(
+                f"until is {until}, but the runs and observations share no year past {last}"
+            )
+        compared, projected = (_filled(tables[at], units <= {"K"}) for at in (0, -1))
+        projected = projected.reindex(compared.index, columns=compared.columns)
+        return Inputs(compared, projected, records, int(until or last), "".join(units), notes)
+
+    def trends(self, error: float) -> Signed:
+        """Of each run and of the observations, over the years that all records have."""
+        starts, years = trend_starts(self.until), self.compared.columns.to_numpy(float)
+        window = np.arange(starts[0], self.until + 1)
+        records = [each.values.reindex(columns=self.compared.columns) for each in self.records]
+        seen = np.all([each.notna().all() for each in records], axis=0)
+        if len(lacking := np.setdiff1d(window, years[seen])) > len(window) / 10:
+            raise InputError(
+                f"The trends are of {window[0]}–{self.until}, but the runs or observations lack "
+                f"{some(lacking)}"
+            )
+        # The trends are linear, so those of single years carry each year's error.
+        rows = [self.compared, *records, np.eye(len(years))]
+        found = core.recent_trends(
+            np.vstack(rows).T, np.where(seen, years, np.nan), until=self.until
+        )
+        values, *observed, weights = np.split(
+            np.transpose(found), np.cumsum([len(x) for x in rows[:-1]])
+        )
+        names, each = [f"trend from {start}" for start in starts], []
+        for record, trends in zip(self.records, observed, strict=True):
+            own = pd.Series(record.error, self.compared.columns)
+            variance = own.fillna(own.mean()).to_numpy() ** 2 + error**2
+            one = Signed.of(names, values, trends)
+            each.append(one._replace(error=one.error + weights.T * variance @ weights))
+        pooled = Signed.of(names, values, np.array([one.observed for one in each]))
+        return pooled._replace(error=pooled.error + np.mean([one.error for one in each], axis=0))
+
+
+def _filled(table: pd.DataFrame, temperature: bool) -> pd.DataFrame:
+    """With gaps of up to two years bridged, and an end that falls so short carried on by a line."""
+    values, years = table.to_numpy(float, copy=True), table.columns.to_numpy()
+    for row in np.flatnonzero(np.isnan(values).any(axis=1) & np.isfinite(values).any(axis=1)):
+        (at,) = np.nonzero(np.isfinite(one := values[row]))
+        for gap in np.flatnonzero((np.diff(at) > 1) & (np.diff(at) <= _LONGEST_GAP + 1)):
+            one[at[gap] : at[gap + 1]] = np.interp(range(at[gap], at[gap + 1]), at, one[at])
+        if 0 < len(one) - 1 - at[-1] <= _LONGEST_GAP and len(at) >= _LINE_YEARS:
+            line = np.polyfit(at[-_LINE_YEARS:], one[at[-_LINE_YEARS:]], 1)
+            one[at[-1] + 1 :] = np.polyval(line, np.arange(at[-1] + 1, len(one)))
+    for row, year in np.argwhere(np.abs(np.diff(values)) > _WIDEST_JUMP)[: int(temperature)]:
+        raise InputError(
+            f"{' '.join(table.index[row]).strip()} jumps from {values[row, year]:g} to "
+            f"{values[row, year + 1]:g} in {years[year + 1]}. Is one a fill value, or in other units?"
+        )
+    return pd.DataFrame(values, table.index, table.columns)
