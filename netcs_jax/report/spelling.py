@@ -3,6 +3,7 @@
 from typing import Any
 
 _SPELLED = {"wwd": "WWD", "d_ace": "D_ACE", "d_f1": "1 − F1", "delta": "δ", "d_nmi": "D_NMI"}
+_SPELLED |= {"mean_trend": "mean trend"}
 _SPELLED |= {"netcs": "netCS", "climwip": "ClimWIP", "pcmci": "PCMCI", "pcmci_plus": "PCMCI+"}
 
 

@@ -34,8 +34,9 @@ MAX_FOLDS, _INNER_FOLDS = 20, 5
 _FEW_POINTS = 128
 LEAST_GAIN = 0.03
 """A constraint that lowers the unconstrained range's CRPS by less is not used."""
-# Of no constraint, the weighting and the regression. The regression holds a weak one already.
-_ODDS = 0.1, 0.5, 1.0
+# Of no constraint, the weighting and the regression. The regression shrinks by itself where it
+# has no skill, so the others replace it only on strong evidence.
+_ODDS = 0.03, 0.03, 1.0
 # In variances of the target: that of a world three standard deviations from the models' centre.
 _MOST_WIDENING = 9.0
 

@@ -68,7 +68,7 @@ def added(one: xr.Dataset) -> list[str]:
         return []
     skill, low, high = (percent(x)[:-2] for x in (one["added_skill"], *one["added_skill_range"]))
     what = "the networks add" if "ACE" in str(one["predictor"].values) else "the rest adds"
-    return [f"To the trend alone, {what} {skill} points of skill ({low} to {high}, 5–95 %)."]
+    return [f"To the trend alone, {what} skill of {skill} % ({low} to {high} %)."]
 
 
 def weights_verdict(one: xr.Dataset) -> str:

@@ -115,6 +115,6 @@ def _filled(table: pd.DataFrame, temperature: bool) -> pd.DataFrame:
     for row, year in np.argwhere(np.abs(np.diff(values)) > _WIDEST_JUMP)[: int(temperature)]:
         raise InputError(
             f"{' '.join(table.index[row]).strip()} jumps from {values[row, year]:g} to "
-            f"{values[row, year + 1]:g} in {years[year + 1]}. Is one a fill value, or in other units?"
+            f"{values[row, year + 1]:g} in {years[year + 1]}. Is one a fill value?"
         )
     return pd.DataFrame(values, table.index, table.columns)
