@@ -23,8 +23,8 @@ def test_the_headline_says_whether_there_is_skill():
         ncs.report.summary(ncs.weigh(WORLD.distances, WORLD.targets, **options)).splitlines()[0]
         for options in ({"weighting": "learned"}, {"diagnostics": "idle_1"})
     )
-    assert "have skill" in skilful
-    assert "cannot be told from zero" in idle
+    assert "its skill is" in skilful
+    assert "unconstrained range: the evidence shows no skill" in idle
 
 
 def test_a_table_gives_what_can_be_had_and_names_what_cannot():

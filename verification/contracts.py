@@ -135,6 +135,21 @@ def evidence(pairwise):
     return core.Evidence(MODEL, pairwise)
 
 
+def signed(random):
+    """Two predictors of 12 models' pairs of members and of the world, and the models' targets."""
+    traits = random.normal(size=(13, 2))
+    values = traits[np.append(MODEL, 12)] + 0.3 * random.normal(size=(25, 2))
+    return values, 3 + traits[:12, 0] + 0.3 * random.normal(size=12)
+
+
+def best(x, y):
+    predictors = core.Predictors.of(x[:-1], ["trend", "other"], usual="trend")
+    gaps = jnp.abs(x[:, None, 0] - x[None, :-1, 0])
+    known = core.Evidence(MODEL, gaps[None, :-1], predictors=predictors, family=np.arange(12) // 3)
+    found = core.best_estimate(known, y, core.Observation(gaps[-1:], x[-1]), core.NetCS(sigma=0.7))
+    return found.best.mean, found.best.scale, found.skill.skill, found.skill.error
+
+
 def forecast(method):
     return lambda d, y: core.forecasts(method, evidence(d), y, d[None, :, :, 0] + d.mean()).weights
 
@@ -467,6 +482,18 @@ CONTRACTS = {
         lambda d, y: core.perfect_model_test(core.NetCS(sigma=0.7), evidence(d), y).weighted,
         "d y+ -> 1",
         gradient=None,
+    ),
+    "best_estimate": Contract(signed, best, "x+ y+ -> y+ y 1 1", gradient=None),
+    "recent_trends": Contract(
+        normal((44, 3)),
+        lambda x: core.recent_trends(x, np.arange(1977, 2021), until=2020),
+        "x+ -> x",
+    ),
+    "period_mean": Contract(
+        normal((12, 3)), lambda x: core.period_mean(x, np.arange(12), 2, 8), "x+ -> x+"
+    ),
+    "graph_chance": Contract(
+        normal((200, 4)), lambda x: core.graph_chance(graph(x)), "x+ -> 1", gradient=None
     ),
     "resampled_medians": Contract(ensemble, medians, "d y+ -> y+", gradient=None),
     "streamfunction": Contract(

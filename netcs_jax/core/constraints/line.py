@@ -1,14 +1,17 @@
 """The classical emergent constraint: the regression by least squares on one predictor."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
-from netcs_jax.core.arrays import ArrayLike, Scalar
+from netcs_jax.core.arrays import ArrayLike, Scalar, is_traced
 from netcs_jax.core.checks import compiled
 from netcs_jax.core.constraints.constraint import Evidence
 from netcs_jax.core.constraints.predictors import Predictors
-from netcs_jax.core.constraints.regression import LINE, Design, Regression, held_out
+from netcs_jax.core.constraints.regression import ALL_SETS, LINE, Design, Regression, held_out
 from netcs_jax.core.constraints.student import student_skill
 from netcs_jax.core.constraints.trials import Skill, groups_or_models
 
@@ -38,12 +41,21 @@ def linear_constraint_skill(
 ) -> Skill:
     """The perfect-model test of the line through single members; see `perfect_model_skill`."""
     # In float32 a large offset would take the digits that a skill near zero needs.
-    values = (target - jnp.nanmean(target))[model, None]
-    fold = groups_or_models(group, len(target))[model]
-    design = _design(predictor, model, len(target))
-    found = held_out(design, values[:, 0], values, jnp.zeros(1), jnp.append(fold, -1))
-    line = jax.tree.map(lambda x: x[LINE, :-1], found)
-    return Skill(*student_skill(line, values, jnp.ones(1), model, fold))
+    design, target = _design(predictor, model, len(target)), target - jnp.nanmean(target)
+    return variant_skills(design, target, groups_or_models(group, len(target)))[LINE]
+
+
+def variant_skills(design: Design, target: Any, group: Any) -> dict[int, Skill]:
+    """Of the line and the whole regression, by the same compiled steps as `best_estimate`."""
+    level, fold = target[design.model], group[design.model]
+    rows = (jnp if is_traced(fold) else np).append(fold, -1)
+    observed = np.zeros(design.predictors.values.shape[1])
+    found = held_out(design, level, level[:, None], observed, rows)
+    each = {at: jax.tree.map(lambda x, at=at: x[at, :-1], found) for at in (LINE, ALL_SETS)}
+    return {
+        at: Skill(*student_skill(forecast, level[:, None], np.ones(1), design.model, fold))
+        for at, forecast in each.items()
+    }
 
 
 def _design(predictor: Array, model: Array, n_models: int) -> Design:

@@ -159,18 +159,18 @@ def _compiled_forecasts(
     seen: Observation,
     truth: Array,
     wanted: Array,
-) -> Forecast:
+) -> Any:
     """One fit for each group that leaves, and no work for padding."""
     fitted = partial(_fitted, method, evidence, targets, group)
     left_out = jnp.where(wanted, jnp.append(group, -1)[truth], len(targets))
     order = jnp.argsort(left_out)
 
-    def of_group(state: tuple[Array, Forecast]) -> tuple[Array, Forecast]:
+    def of_group(state: tuple[Array, Any]) -> tuple[Array, Any]:
         start, found = state
         label = left_out[order[start]]
         forecast, stop = fitted(label), start + jnp.sum(left_out == label)
 
-        def add(at: Array, found: Forecast) -> Forecast:
+        def add(at: Array, found: Any) -> Any:
             one = forecast(_row(seen, order[at]))
             return jax.tree.map(lambda rows, row: rows.at[order[at]].set(row), found, one)
 

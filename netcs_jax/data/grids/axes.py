@@ -100,7 +100,7 @@ def _degrees(angles: xr.DataArray) -> np.ndarray:
     return np.rad2deg(values) if str(angles.attrs.get("units")).startswith("rad") else values
 
 
-def time_axis(data: xr.DataArray) -> xr.DataArray:
+def time_axis(data: xr.DataArray | xr.Dataset) -> xr.DataArray:
     found = [
         axis
         for axis in data.coords.values()

@@ -34,7 +34,7 @@ def headline(one: xr.Dataset) -> str:
     if scores[0].isnull():
         verdict = "This is the unconstrained range, since any constraint is untested."
     elif shares["unconstrained"] == 1:
-        verdict = f"This is the unconstrained range: the evidence has no skill, {_skill(scores)}."
+        verdict = f"This is the unconstrained range: the evidence shows no skill, {_skill(scores)}."
     else:
         sources = {
             "regression": f"the regression on {spelled_list(one.attrs.get('regression_on', ''))}",

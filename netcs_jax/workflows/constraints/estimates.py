@@ -63,9 +63,9 @@ def statistics(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def student_statistics(forecast: core.StudentForecast) -> np.ndarray:
     """[point, statistic]"""
-    one = core.StudentForecast(np.zeros(()), np.ones(()), np.ravel(forecast.df)[0].reshape(()))
+    one = core.StudentForecast(np.zeros(()), np.ones(()), np.asarray(forecast.df).max())
     reach = np.append(0, one.quantile([*QUANTILES.values()]))
-    return np.reshape(forecast.mean, (-1, 1)) + np.outer(forecast.scale, reach)
+    return np.asarray(forecast.mean).reshape(-1, 1) + np.outer(forecast.scale, reach)
 
 
 def field_estimates(target: str, field: xr.DataArray, found: dict[str, np.ndarray]) -> xr.Dataset:

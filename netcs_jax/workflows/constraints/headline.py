@@ -1,7 +1,7 @@
 """The best estimate of one target, and what it rests on, as a result's variables."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -70,7 +70,7 @@ class Regressors:
 
         def beyond(each: Signed) -> bool:
             low, high = (f.reduce(each.values[taking_part]) for f in (np.fmin, np.fmax))
-            return np.mean((each.observed < low) | (each.observed > high)) >= 0.5
+            return bool(np.mean((each.observed < low) | (each.observed > high)) >= 0.5)
 
         return [name for name, each in self.named.items() if beyond(each)]
 
@@ -114,21 +114,20 @@ def headline(
     `adds` says that the first set of predictors is the trend, and that there is other evidence.
     """
     found = jax.device_get(found)
-    if not signed:
-        blank = jax.tree.map(lambda x: x if x.dtype.kind == "i" else x * np.nan, found)
-        lacking = "line", "line_skill", "regression", "regression_skill"
-        found = replace(found, **{name: getattr(blank, name) for name in lacking})
     table = xr.DataArray(np.nan, TEST_AXES, list(TEST_AXES))
     rows = {"linear": found.line_skill, "regression": found.regression_skill, "best": found.skill}
-    for name, skill in rows.items():
-        table.loc[name, "family"] = scores_of(skill)
+    lacking = () if signed else ("linear", "regression")
+    for name in rows.keys() - lacking:
+        table.loc[name, "family"] = scores_of(rows[name])
     best, gain, added = map(scores_of, (found.skill, found.gain, found.added))
     added = added if adds else [np.nan] * 3
     constrained = found.shares[0] < 1
     estimates = {"best": found.best, "unconstrained": found.unconstrained}
     estimates |= {"regression": found.regression, "linear": found.line}
+    each = {name: student_statistics(forecast)[0] for name, forecast in estimates.items()}
+    each |= {name: np.full(len(STATISTICS), np.nan) for name in lacking}
     return {
-        **{f"{x}_estimate": ("statistic", student_statistics(f)[0]) for x, f in estimates.items()},
+        **{f"{name}_estimate": ("statistic", values) for name, values in each.items()},
         "best_skill": best[0],
         "best_coverage": best[3],
         "best_has_skill": bool(constrained and best[1] > 0 and gain[1] > 0),

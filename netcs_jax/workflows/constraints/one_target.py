@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from netcs_jax import core
+from netcs_jax.core.constraints.line import variant_skills
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.constraints import robustness, skill
 from netcs_jax.workflows.constraints.estimates import Points, statistics, student_statistics
@@ -51,6 +52,8 @@ class OneTarget:
             )
             table = found["perfect_model"][1]
             table[2:, 1] = own.pop("perfect_model")[1][2:, 1]
+            if evidence.predictors is not None and len(points.area) == 1:
+                table[2:4, 0] = self._by_model(evidence)
             found |= own
         return xr.Dataset(found), at_points
 
@@ -111,6 +114,19 @@ class OneTarget:
             "estimate_by_reference": (("reference", "statistic"), estimates),
         }
 
+    @property
+    def _regression(self) -> core.Regression:
+        return self.method if isinstance(self.method, core.Regression) else core.Regression()
+
+    def _by_model(self, evidence: core.Evidence) -> Any:
+        """The scores of the line and the regression with one model left out."""
+        if skill.why_untested(self.problem, level := self.points.level, by_distances=False):
+            return np.nan
+        design = self._regression.design(evidence, len(level))
+        return list(
+            map(skill.scores_of, variant_skills(design, level, self.problem.original).values())
+        )
+
     def _best(self, evidence: core.Evidence) -> tuple[core.BestEstimate, list[str]]:
         """Also the predictors and distances in which the observation is beyond the models."""
         method: Any = self.method
@@ -118,7 +134,6 @@ class OneTarget:
         sound = {
             x: s for x, s in problem.shares.items() if not problem.source.diagnostics[x].by_chance
         }
-        regression = method if isinstance(method, core.Regression) else None
         weighs = method.gives_weights and not isinstance(method, core.Equal) and bool(sound)
         if weighs and len(sound) < len(problem.shares):
             method, problem = self.options.narrowed(method, problem, sound)
@@ -130,7 +145,7 @@ class OneTarget:
             values,
             core.Observation(problem.distances, self.regressors.observed),
             method if weighs else None,
-            regression=regression,
+            regression=self._regression,
             area=area,
         )
         # A distance between two numbers is told of by its predictor.

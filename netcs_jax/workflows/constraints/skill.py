@@ -49,10 +49,6 @@ def perfect_model_test(
         table[:2, at] = scores_of(test.equal), scores_of(test.weighted)
         if at:
             continue
-        if evidence.predictors is not None and len(area) == 1:
-            first = evidence.predictors.values[:, 0]
-            line = core.linear_constraint_skill(first, target, problem.model, group=group)
-            table[2, at] = scores_of(line)
         if isinstance(found := test.forecasts, core.Forecast):
             each = row_quantiles(target, found.weights, [TAIL, 0.5, 1 - TAIL])
         else:

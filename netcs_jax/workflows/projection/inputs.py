@@ -90,7 +90,7 @@ class Inputs:
             np.vstack(rows).T, np.where(seen, years, np.nan), until=self.until
         )
         values, *observed, weights = np.split(
-            np.transpose(found), np.cumsum([len(x) for x in rows[:-1]])
+            np.asarray(found).T, np.cumsum([len(x) for x in rows[:-1]])
         )
         names, each = [f"trend from {start}" for start in starts], []
         for record, trends in zip(self.records, observed, strict=True):

@@ -133,7 +133,9 @@ def project(
     if area is None:
         seen = pd.concat([each.values.mean() for each in inputs.records], axis=1).sort_index()
         seen = (seen - seen.loc[baseline[0] : baseline[1]].mean()).mean(axis=1).loc[: inputs.until]
-        result["observed_series"] = xr.DataArray(seen.to_numpy(), {"observed_year": seen.index})
+        result["observed_series"] = xr.DataArray(
+            seen.to_numpy(), {"observed_year": seen.index.to_numpy(int)}
+        )
     return result.assign_attrs(
         provenance(
             "project",
