@@ -33,7 +33,7 @@ def test_constrain_then_add_a_model_then_weigh(files, constrained, tmp_path, cap
     assert "14 members of 7 models" in printed.out
     assert "Members: 100%" in printed.err
     page = (first / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="data:image/png') == 8
+    assert page.count('src="data:image/png') == 14
     assert not re.search(r'(src|href)="(?!data:)', page)
 
     assert (
@@ -129,7 +129,7 @@ def test_an_upgrade_changes_nothing_that_was_stored(stored, constrained, tmp_pat
     for name in before.attrs.keys() - {"format_version"}:
         assert np.array_equal(after.attrs[name], before.attrs[name])
     if before.workflow == "constrain":
-        assert {x for x in constrained if "varied" not in x} <= set(after)
+        assert {x for x in constrained if not re.match("varied|predictor", x)} <= set(after)
         assert ncs.weigh(stored, after.target_value.T.to_pandas()).weight.notnull().all()
         assert ncs.to_core(stored).ok
     ncs.save_result(after, tmp_path / "result.nc")
@@ -137,7 +137,9 @@ def test_an_upgrade_changes_nothing_that_was_stored(stored, constrained, tmp_pat
     assert ncs.report.summary(before) == ncs.report.summary(after)
 
 
-@pytest.mark.parametrize("command", ["inspect", "constrain", "evaluate", "adjust", "weigh"])
+@pytest.mark.parametrize(
+    "command", ["inspect", "constrain", "evaluate", "adjust", "weigh", "project"]
+)
 def test_a_command_has_every_option_of_its_workflow_with_help(command, capsys):
     with pytest.raises(SystemExit):
         netcs(command, "--help")

@@ -242,7 +242,7 @@ def test_the_command_and_its_report(families, evaluated, tmp_path, capsys):
     )
     assert "Family: Family1-A, Family1-B, Family1-C." in capsys.readouterr().out
     assert_array_equal(ncs.open_result(tmp_path).pairwise_f1, evaluated.pairwise_f1)
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 8 + 3 * 4
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 10 + 3 * 4
 
 
 def test_an_evaluation_stored_in_format_1_still_opens_and_draws(tmp_path):

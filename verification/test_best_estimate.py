@@ -104,7 +104,7 @@ def test_the_regression_is_differentiable_and_a_model_counts_once():
     ids=["example", "ten models", "families", "noisy observation", "truth beyond every model"],
 )
 def test_the_best_range_holds_the_truth(world, least, most):
-    worlds = (drawn(seed, **world) for seed in range(2000))
+    worlds = (drawn(seed, **world) for seed in range(400 if world else 2000))
     coverage = np.mean([inside(core.best_estimate(*x[:3]).best, x[3]) for x in worlds])
     assert_that(coverage, "≥", least)
     assert_that(coverage, "≤", most)

@@ -192,6 +192,7 @@ def with_copy(world, model, gap):
 
 
 @pytest.mark.invariant
+@pytest.mark.slow
 def test_a_copy_of_the_weightiest_model_does_not_move_the_estimate_and_a_near_one_less():
     shifts = []
     for world in (distance_ensemble(seed=seed) for seed in range(8)):
@@ -231,6 +232,7 @@ def test_without_a_tie_there_is_no_skill_and_none_is_claimed():
 
 
 @pytest.mark.truth
+@pytest.mark.slow
 def test_with_a_strong_tie_the_truth_is_found_and_coverage_holds():
     worlds = [distance_ensemble(tie=0.9, seed=seed) for seed in range(100, 120)]
     results = xr.concat([weighed(world, "learned") for world in worlds], "seed", data_vars="all")

@@ -41,10 +41,12 @@ def upgraded(result: Any) -> Any:
         result.attrs.setdefault("places", int(result["valid"].sum()))
     if "member_signal" in result and "member_trend" not in result:
         result = _with_distances_between_members(result)
-    if "causal_link" in result and "graph_chance" not in result:
-        result["graph_chance"] = _graph_chance(result)
+    if "member_signal" in result:
+        result = _with_details(result)
     if "weight" in result and "skill" not in result:
         result = _with_blank_tests(result)
+    if "weight" in result:
+        result = _with_blank_headline(result)
     return result.assign_attrs(format_version=FORMAT_VERSION)
 
 
@@ -69,12 +71,28 @@ def _with_distances_between_members(result: xr.Dataset) -> xr.Dataset:
     return workflow(with_pairwise)(result)
 
 
-def _graph_chance(result: xr.Dataset) -> float:
-    from netcs_jax import core
-    from netcs_jax.workflows.causal.discovery import stored_graph
+def _with_details(result: xr.Dataset) -> xr.Dataset:
     from netcs_jax.workflows.edge import workflow
+    from netcs_jax.workflows.netcs.pairwise import with_details
 
-    return float(workflow(lambda: core.graph_chance(stored_graph(result)))())
+    return workflow(with_details)(result)
+
+
+def _with_blank_headline(result: xr.Dataset) -> xr.Dataset:
+    """`weigh` gives the best estimate anew from a result that holds its distances."""
+    from netcs_jax.workflows.constraints.headline import HEADLINE_AXES
+
+    result = result.assign_coords(part=HEADLINE_AXES["part"])
+    for name, dims in {
+        **{f"{x}_estimate": ("statistic",) for x in ("best", "unconstrained", "regression")},
+        **dict.fromkeys(("best_skill", "best_coverage", "added_skill"), ()),
+        "best_share": ("part",),
+        "added_skill_range": ("bound",),
+    }.items():
+        result[name] = _blank(result, "target", *dims)
+    result["best_has_skill"] = result["best_skill"].notnull()
+    result["best_outside"] = "target", np.full(result.sizes["target"], "")
+    return result
 
 
 def _with_blank_tests(result: xr.Dataset) -> xr.Dataset:

@@ -121,7 +121,7 @@ def plot_ranges(result: xr.Dataset) -> Figure:
         if "weight" in one:
             name = plain(spelled(one.attrs["weighting"]))
             boxes[name] = one["estimate"][1], WEIGHTED, one["weight"].values.clip(0)
-        if "best_estimate" in one:
+        if one["best_estimate"].notnull().all():
             boxes["best estimate"] = one["best_estimate"], BEST, 0 * known
         for x, (statistics, colour, weights) in enumerate(boxes.values()):
             at = statistics.to_series().to_dict()

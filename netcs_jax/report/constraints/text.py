@@ -27,11 +27,12 @@ def _skill(scores: xr.DataArray) -> str:
 
 def headline(one: xr.Dataset) -> str:
     """The one answer, what it rests on, and its skill."""
-    if "best_estimate" not in one:
+    if one["best_estimate"].isnull().all():
         return f"{_answer(one, one['estimate'].sel(weighting='weighted'))} {weights_verdict(one)}"
     scores = one["perfect_model"].sel(forecast="best", left_out="family")
     shares = one["best_share"].to_series()
-    if scores[0].isnull():
+    tested = one["perfect_model"].sel(forecast=["weighted", "regression"], left_out="family")
+    if scores[0].isnull() or tested.isnull().all():
         verdict = "This is the unconstrained range, since any constraint is untested."
     elif shares["unconstrained"] == 1:
         verdict = f"This is the unconstrained range: the evidence shows no skill, {_skill(scores)}."
@@ -64,7 +65,7 @@ def _answer(one: xr.Dataset, statistics: xr.DataArray) -> str:
 
 def added(one: xr.Dataset) -> list[str]:
     """What the other evidence adds to the trend."""
-    if "added_skill" not in one or one["added_skill"].isnull():
+    if one["added_skill"].isnull():
         return []
     skill, low, high = (percent(x)[:-2] for x in (one["added_skill"], *one["added_skill_range"]))
     what = "the networks add" if "ACE" in str(one["predictor"].values) else "the rest adds"
@@ -145,15 +146,15 @@ def widths(one: xr.Dataset) -> str:
 
 def estimate_table(one: xr.Dataset) -> dict[str, list[str]]:
     """The best estimate, and beside it each recipe by name."""
-    rows = {"best": one.get("best_estimate"), "unconstrained": one.get("unconstrained_estimate")}
+    rows = {"best": one["best_estimate"], "unconstrained": one["unconstrained_estimate"]}
     names = {"equal": "equal weights", "weighted": f"{spelled(one.attrs.get('weighting'))} weights"}
     for each in reversed(list(one["estimate"])):
         rows[names[each["weighting"].item()]] = each
     for each in one.get("estimate_by_reference", ()):
         rows[f"{names['weighted']}, {each['reference'].item()} alone"] = each
-    rows["regression"] = one.get("regression_estimate")
+    rows["regression"] = one["regression_estimate"]
     rows[f"linear in {spelled(one.attrs.get('linear_predictor'))}"] = one["linear_estimate"]
-    rows = {name: x for name, x in rows.items() if x is not None and x.notnull().all()}
+    rows = {name: x for name, x in rows.items() if x.notnull().all()}
     at = [each.to_series().map(figures) for each in rows.values()]
     table = {
         "Estimate": list(rows),

@@ -19,7 +19,7 @@ from netcs_jax.workflows.netcs.members import masks_of, node_index
 
 
 def with_pairwise(result: xr.Dataset) -> xr.Dataset:
-    """With WWD and D_ACE between all members, WWD by region, and the distances of trends."""
+    """With WWD and D_ACE between all members, and the distances of trends."""
     signals, ace, pairs = result["member_signal"].values, result["ace"].values, ("member", "other")
     # As in `core.member_distances`, a node of unknown ACE is left out.
     known = np.isfinite(result["reference_ace"].values[0])
@@ -33,9 +33,6 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
         ),
         pairwise_d_ace=(pairs, np.array(core.pairwise_d_ace(ace, ace, *nodes))),
     )
-    each = partial(_by_region, result["reference_signal"].values)
-    result["wwd_by_region"] = ("member", "region"), in_chunks(each, RUNS_AT_ONCE, signals)
-    result["graph_chance"] = float(core.graph_chance(stored_graph(result)))
     for name in TREND_DIAGNOSTICS:
         members, references = (
             result[f"{kind}_trend"].values.reshape(result.sizes[kind], -1)
@@ -44,6 +41,14 @@ def with_pairwise(result: xr.Dataset) -> xr.Dataset:
         area = area_of(result["valid"])
         result = result.assign(rms_distances(name, members, references, area, DIAGNOSTICS[name][1]))
     return result
+
+
+def with_details(result: xr.Dataset) -> xr.Dataset:
+    """With WWD by region, and the chance of a graph as dense as the reference's."""
+    each = partial(_by_region, result["reference_signal"].values)
+    by_region = in_chunks(each, RUNS_AT_ONCE, result["member_signal"].values)
+    chance = float(core.graph_chance(stored_graph(result)))
+    return result.assign(wwd_by_region=(("member", "region"), by_region), graph_chance=chance)
 
 
 @jax.jit

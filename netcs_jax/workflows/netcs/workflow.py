@@ -42,7 +42,7 @@ from netcs_jax.workflows.duplicates import require_distinct
 from netcs_jax.workflows.edge import Number, Whole, workflow
 from netcs_jax.workflows.methods import CONSTRAINTS, takes
 from netcs_jax.workflows.netcs.members import score_members, without_lacking_regions
-from netcs_jax.workflows.netcs.pairwise import with_pairwise
+from netcs_jax.workflows.netcs.pairwise import with_details, with_pairwise
 from netcs_jax.workflows.netcs.reference import reference_network
 from netcs_jax.workflows.netcs.settings import Measuring, Nodes, Search
 from netcs_jax.workflows.netcs.structure import (
@@ -253,6 +253,7 @@ def _conclude(
     result = with_pairwise(
         with_variations(result, settings.discovery) if settings.varied else result
     )
+    result = with_details(result)
     notes = [*map(result.attrs.get, ("input_notes", "region_notes")), gaps_note(missing)]
     notes += _unoriented_note(result), _chance_note(result)
     result = with_d_nmi(result) if "member_own_region" in result else result
@@ -323,7 +324,7 @@ def _all_targets(earlier: xr.Dataset, targets: TableSource | None) -> Targets | 
     listed = pd.DataFrame(earlier["listed_target"].to_pandas())
     # Format 1 also lists the stems that stood in for families.
     stored = earlier["listed_family"].to_series().items()
-    guessed = name_stem if "best_estimate" not in earlier else lambda _: ""
+    guessed = name_stem if earlier["best_estimate"].isnull().all() else lambda _: ""
     families = {name_key(m): x for m, x in stored if x != guessed(str(m))}
     table = Targets(earlier.attrs["targets"], listed, families)
     table = table if new is None else table.updated(new)
