@@ -24,6 +24,7 @@ from netcs_jax.core.linalg.solve import inverse_factor
 
 UNCONSTRAINED, LINE, FIRST_SET, ALL_SETS = range(4)
 """One fit gives four: with no predictor, by least squares on the first, and two averages."""
+_NEAR_EDGE = 0.8
 
 
 class Regression(Constraint):
@@ -75,6 +76,8 @@ class Design(NamedTuple):
 class _Fit(NamedTuple):
     """In standardised units, by variant. A term is the intercept or a predictor."""
 
+    means: Array
+    """[member, term]: those of its model."""
     shares: Array
     centre: Array
     inverse_scale: Array
@@ -122,9 +125,14 @@ def _fit(design: Design, level: Array, observed: Any) -> _Fit:
     sums = jax.ops.segment_sum(columns * shares[:, None], family, len(design.family))
     whole = 1 - rho + rho * sums[None, :, 0]
     volumes = jnp.sum((sums[None, :, 0] - 1) * jnp.log1p(-rho) + jnp.log(whole), axis=1)
-    apart = columns[None] - ((rho / whole)[:, :, None] * sums[None])[:, family]
-    apart *= (shares[None, :] / (1 - rho))[:, :, None]
-    grams = apart.mT @ columns + count * error[None] / (1 - rho[:, :, None])
+    means = jax.ops.segment_sum(columns * shares[:, None], design.model, members)[design.model]
+    # The likelihood is the mean of those of all ways to take one member of each model.
+    own, kin = columns - means, rho / whole
+    scatter = ((1 - kin)[:, family] * shares[None] / (1 - rho))[:, :, None] * own[None]
+    apart = means[None] - (kin[:, :, None] * sums[None])[:, family]
+    apart = apart * (shares[None] / (1 - rho))[:, :, None] + scatter
+    errors = ((1 - kin) / (1 - rho) @ sums[:, 0])[:, None, None] * error[None]
+    grams, within = apart.mT @ columns + errors, scatter.mT @ own + errors
 
     used, penalties, which, priors = _choices(design, len(kinship))
 
@@ -141,17 +149,27 @@ def _fit(design: Design, level: Array, observed: Any) -> _Fit:
     solves, slopes, rest, evidence = jax.vmap(solved)(used, penalties, grams[which])
     belief = jax.nn.softmax(priors + (evidence - volumes[which] / 2)[None], axis=1)
     noise = belief * rest[None] / _freedom(count)[:, None]
+    # The part of the residual that the members' scatter shows is known. It adds no error to the
+    # slopes, and needs none of the allowance that Student's t makes for few models.
+    ends = jnp.pad(slopes, ((0, 0), (0, 1)), constant_values=-1)
+    known = jnp.einsum("ci,cij,cj->c", ends, within[which], ends) / rest
+    known = jnp.clip(known, 0, 1)[None] * (np.arange(4) != LINE)[:, None].astype(float)
     mean, moments = belief @ slopes, jnp.einsum("vc,ci,cj->vij", belief, slopes, slopes)
-    covariance = jnp.tensordot(noise, solves, 1) + moments - mean[:, :, None] * mean[:, None, :]
+    covariance = (
+        jnp.tensordot(noise * (1 - known), solves, 1)
+        + moments
+        - mean[:, :, None] * mean[:, None, :]
+    )
     by_rho = jnp.einsum("vc,cr,cij->vrij", belief, np.eye(len(rho))[which], solves)
     return _Fit(
+        means[:, :-1],
         shares,
         centre[:-1],
         inverse[:-1],
         columns[:, : width + 1],
         error[:-1, :-1],
         jnp.einsum("vrij,rmj->vim", by_rho, apart[..., :-1]),
-        noise.sum(axis=1),
+        jnp.sum(noise * (1 - known * 3 / jnp.maximum(count, 6)), axis=1),
         covariance,
         moments,
         columns[:, -1],
@@ -195,14 +213,28 @@ def _terms(fit: _Fit, at: Array) -> Array:
     )
 
 
+def _doubted(fit: _Fit, terms: Array) -> Array:
+    """The part of each term whose effect on the answer counts as error, near and past the edge.
+
+    Past every model's mean, none vouches for the slope. And the slope is weakened by noise only if
+    the world is drawn like the models, which at their edge it may not be.
+    """
+    counted, means = (fit.shares > 0)[:, None], fit.means
+    low = jnp.min(means, 0, where=counted, initial=jnp.inf)[None]
+    high = jnp.max(means, 0, where=counted, initial=-jnp.inf)[None]
+    several = jnp.where(fit.shares < 1, fit.shares, 0)
+    noise = divide(divide(several, 1 - several) @ (fit.terms - means) ** 2, several.sum())
+    weakening = jnp.minimum(divide(noise + jnp.diagonal(fit.error), jnp.maximum(1 - noise, 0.5)), 1)
+    way = divide(terms, jnp.where(terms > 0, high, low))
+    edge = jnp.clip((way - _NEAR_EDGE) / (1 - _NEAR_EDGE), 0, 1)
+    return terms - jnp.clip(terms, low, high) + edge * weakening[None] * terms
+
+
 def _predicted(fit: _Fit, values: Array, at: Array) -> tuple[Array, Array, Array]:
     """The mean, scale and df [variant, row, point] of `values[member, point]` at these rows."""
-    counted, count, terms = (fit.shares > 0)[:, None], fit.shares.sum(), _terms(fit, at)
-    low = jnp.min(fit.terms, 0, where=counted, initial=jnp.inf)
-    high = jnp.max(fit.terms, 0, where=counted, initial=-jnp.inf)
-    beyond = terms - jnp.clip(terms, low[None], high[None])
+    count, terms = fit.shares.sum(), _terms(fit, at)
+    beyond = _doubted(fit, terms)
     lacking = jnp.pad(~jnp.isfinite(at), ((0, 0), (1, 0))).astype(float)
-    # No model vouches for the slope beyond them all, so that part of the answer is all error.
     doubt = jnp.einsum("ri,vij,rj->vr", beyond, fit.moments, beyond).at[LINE].set(0)
     variance = fit.noise[:, None] + doubt + jnp.einsum("ri,vii->vr", lacking, fit.moments)
     variance += jnp.einsum("ri,vij,rj->vr", terms, fit.covariance, terms)

@@ -16,7 +16,6 @@ from netcs_jax.data.tables.predictors import Signed
 from netcs_jax.errors import InputError
 from netcs_jax.workflows.constraints.estimates import STATISTICS, student_statistics
 from netcs_jax.workflows.constraints.skill import TEST_AXES, scores_of
-from netcs_jax.workflows.edge import by_model
 
 HEADLINE_AXES = {
     "statistic": STATISTICS,
@@ -65,11 +64,12 @@ class Regressors:
     def has_trend(self) -> bool:
         return TREND in self.kinds and TREND in self.used
 
-    def outside(self, taking_part: np.ndarray) -> list[str]:
-        """The kinds in use of which half the predictors are observed beyond every member."""
+    def outside(self, model: np.ndarray, taking_part: np.ndarray) -> list[str]:
+        """The kinds in use of which half the predictors are observed beyond every model's mean."""
 
         def beyond(each: Signed) -> bool:
-            low, high = (f.reduce(each.values[taking_part]) for f in (np.fmin, np.fmax))
+            means = _by_model(each.values[taking_part], model[taking_part]).mean()
+            low, high = means.min().to_numpy(), means.max().to_numpy()
             return bool(np.mean((each.observed < low) | (each.observed > high)) >= 0.5)
 
         return [name for name, each in self.named.items() if beyond(each)]
@@ -84,26 +84,22 @@ class Regressors:
         if not self.kinds:
             return xr.Dataset()
         names, values, observed, error = self.joined
-        known = np.isfinite(values)
-        sums, counts = (by_model(x, model)[1] for x in (np.where(known, values, 0), known * 1.0))
+        members = _by_model(values, model)
         return xr.Dataset(
             {
-                "predictor_value": (
-                    ("predictor", "model"),
-                    (sums / np.where(counts, counts, np.nan)).T,
-                ),
+                "predictor_value": (("predictor", "model"), members.mean().to_numpy().T),
                 "predictor_observed": ("predictor", observed),
                 "predictor_error": ("predictor", np.sqrt(np.diagonal(error))),
-                "predictor_variability": ("predictor", _variability(values, model)),
+                "predictor_variability": ("predictor", np.sqrt(members.var().mean().to_numpy())),
             },
             {"predictor": names},
             {"regression_on": ", ".join(self.named)},
         )
 
 
-def _variability(values: np.ndarray, model: np.ndarray) -> np.ndarray:
-    """The members' standard deviation about their model's mean, each model counting once."""
-    return np.sqrt(pd.DataFrame(values).groupby(model).var().mean().to_numpy())
+def _by_model(values: np.ndarray, model: np.ndarray) -> Any:
+    """For statistics that pass over what is missing."""
+    return pd.DataFrame(values).groupby(model)
 
 
 def headline(

@@ -154,7 +154,10 @@ class OneTarget:
             for name, beyond in zip(problem.shares, np.asarray(found.far), strict=False)
             if beyond and name not in self.regressors.named
         ]
-        return found, [*self.regressors.outside(np.isfinite(level)[problem.model]), *far]
+        return found, [
+            *self.regressors.outside(problem.model, np.isfinite(level)[problem.model]),
+            *far,
+        ]
 
 
 def _details(

@@ -1,6 +1,7 @@
 """How far a weighted median moves when what it rests on is resampled or varied."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _LACKING = {
 def median_ranges(
     method: core.Constraint,
     evidence: core.Evidence,
-    forecast: core.Forecast,
+    forecast: Any,
     problem: Problem,
     resamples: int,
     seed: int,

@@ -224,7 +224,9 @@ class _Members:
             by_member=True,
         )
         means = pd.Series(level).groupby(self.model).mean().to_numpy()
-        found = headline(best, regressors.outside(np.isfinite(level)), adds=bool(self.own))
+        found = headline(
+            best, regressors.outside(self.model, np.isfinite(level)), adds=bool(self.own)
+        )
         found["target_value"] = "model", means
         found["estimate"] = (
             ("weighting", "statistic"),
