@@ -159,7 +159,7 @@ def test_no_choice_saw_the_family_that_it_forecasts():
 def test_weights_do_not_claim_to_know_a_world_beyond_them():
     held = []
     for world in (synthetic.distance_ensemble(tie=0.9, seed=seed) for seed in range(20)):
-        far = world.distances.tied_value.max() + 0.5
+        far = abs(world.distances.tied_value).max() + 0.5
         distances = world.distances.assign(tied=far - world.distances.tied_value)
         result = weighed(
             replace(world, distances=distances.drop_vars("reference_tied_value")),

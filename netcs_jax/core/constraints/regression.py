@@ -24,7 +24,9 @@ from netcs_jax.core.linalg.solve import inverse_factor
 
 UNCONSTRAINED, LINE, FIRST_SET, ALL_SETS = range(4)
 """One fit gives four: with no predictor, by least squares on the first, and two averages."""
-_NEAR_EDGE = 0.8
+# Where the edge begins, on the way from the centre to the last model, and how much of the slope
+# that noise took is given back there. Both were set on synthetic worlds, within and beyond.
+_NEAR_EDGE, _REGAINED = 0.7, 0.4
 
 
 class Regression(Constraint):
@@ -86,6 +88,7 @@ class _Fit(NamedTuple):
     error: Array
     operator: Array
     """[variant, term, member]: from targets to coefficients."""
+    slopes: Array
     noise: Array
     covariance: Array
     moments: Array
@@ -169,6 +172,7 @@ def _fit(design: Design, level: Array, observed: Any) -> _Fit:
         columns[:, : width + 1],
         error[:-1, :-1],
         jnp.einsum("vrij,rmj->vim", by_rho, apart[..., :-1]),
+        mean,
         jnp.sum(noise * (1 - known * 3 / jnp.maximum(count, 6)), axis=1),
         covariance,
         moments,
@@ -206,38 +210,41 @@ def _freedom(count: Array) -> Array:
     return jnp.maximum(count - np.array([1.0, 2, 1, 1]), 1)
 
 
-def _terms(fit: _Fit, at: Array) -> Array:
-    known = jnp.where(jnp.isfinite(at), at, fit.centre[None])
-    return jnp.pad(
-        (known - fit.centre[None]) * fit.inverse_scale[None], ((0, 0), (1, 0)), constant_values=1
-    )
+def _terms(fit: _Fit, at: Array) -> tuple[Array, Array]:
+    """[variant, row, term]: where the slopes are read off; and [2, …] the parts that are in doubt.
 
-
-def _doubted(fit: _Fit, terms: Array) -> Array:
-    """The part of each term whose effect on the answer counts as error, near and past the edge.
-
-    Past every model's mean, none vouches for the slope. And the slope is weakened by noise only if
-    the world is drawn like the models, which at their edge it may not be.
+    Past every model's mean, none vouches for the slope. And noise should weaken the slope only if
+    the world is drawn like the models, which at their edge is in doubt. The line heeds neither.
     """
-    counted, means = (fit.shares > 0)[:, None], fit.means
-    low = jnp.min(means, 0, where=counted, initial=jnp.inf)[None]
-    high = jnp.max(means, 0, where=counted, initial=-jnp.inf)[None]
-    several = jnp.where(fit.shares < 1, fit.shares, 0)
-    noise = divide(divide(several, 1 - several) @ (fit.terms - means) ** 2, several.sum())
-    weakening = jnp.minimum(divide(noise + jnp.diagonal(fit.error), jnp.maximum(1 - noise, 0.5)), 1)
-    way = divide(terms, jnp.where(terms > 0, high, low))
+    terms = jnp.where(jnp.isfinite(at), at, fit.centre[None]) - fit.centre[None]
+    terms = jnp.pad(terms * fit.inverse_scale[None], ((0, 0), (1, 0)), constant_values=1)
+    counted, slopes = (fit.shares > 0)[:, None], fit.slopes.at[:, 0].set(0).T
+
+    def extremes(values: Array) -> tuple[Array, Array]:
+        low = jnp.min(values, 0, where=counted, initial=jnp.inf)
+        return low[None], jnp.max(values, 0, where=counted, initial=-jnp.inf)[None]
+
+    index, (low, high) = terms @ slopes, extremes(fit.means @ slopes)
+    way = divide(index, jnp.where(index > 0, high, low))
     edge = jnp.clip((way - _NEAR_EDGE) / (1 - _NEAR_EDGE), 0, 1)
-    return terms - jnp.clip(terms, low, high) + edge * weakening[None] * terms
+    several = jnp.where(fit.shares < 1, fit.shares, 0)
+    noise = divide(several, 1 - several) @ ((fit.terms - fit.means) @ slopes) ** 2
+    whole = divide(fit.shares, fit.shares.sum()) @ (fit.terms @ slopes) ** 2
+    noise = jnp.minimum(divide(noise, several.sum() * whole), 0.5)
+    lost = (edge * (noise / (1 - noise))[None]).T[:, :, None] * terms.at[:, 0].set(0)[None]
+    beyond = jnp.broadcast_to(terms - jnp.clip(terms, *extremes(fit.means)), lost.shape)
+    heeded = (np.arange(4) != LINE)[:, None, None].astype(float)
+    doubts = jnp.stack([(1 - _REGAINED) * lost, beyond]) * heeded[None]
+    return terms[None] + _REGAINED * heeded * lost, doubts
 
 
 def _predicted(fit: _Fit, values: Array, at: Array) -> tuple[Array, Array, Array]:
     """The mean, scale and df [variant, row, point] of `values[member, point]` at these rows."""
-    count, terms = fit.shares.sum(), _terms(fit, at)
-    beyond = _doubted(fit, terms)
+    count, (terms, doubts) = fit.shares.sum(), _terms(fit, at)
     lacking = jnp.pad(~jnp.isfinite(at), ((0, 0), (1, 0))).astype(float)
-    doubt = jnp.einsum("ri,vij,rj->vr", beyond, fit.moments, beyond).at[LINE].set(0)
+    doubt = jnp.sum(doubts @ fit.moments[None] * doubts, axis=(0, 3))
     variance = fit.noise[:, None] + doubt + jnp.einsum("ri,vii->vr", lacking, fit.moments)
-    variance += jnp.einsum("ri,vij,rj->vr", terms, fit.covariance, terms)
+    variance += jnp.sum(terms @ fit.covariance * terms, axis=2)
 
     scaled, centre, inverse = _standardised(values, fit.shares)
     scaled = jnp.column_stack([fit.level, scaled])
@@ -261,7 +268,7 @@ def _forecast(design: Design, targets: Array, seen: Observation) -> StudentForec
     fit = _fit(design, values.mean(axis=1), seen.real)
     found = (x[ALL_SETS, 0] for x in _predicted(fit, values, at))
     mean, scale, df = (jnp.resize(x, targets.shape[1:]) for x in found)
-    weights = _terms(fit, at)[0] @ fit.operator[ALL_SETS]
+    weights = _terms(fit, at)[0][ALL_SETS, 0] @ fit.operator[ALL_SETS]
     return StudentForecast(
         mean, scale, df, jax.ops.segment_sum(weights, design.model, len(targets))
     )
