@@ -33,6 +33,7 @@ benchmark: $(VENV)/installed-test $(VENV)/installed-benchmark
 	$(BIN)/python benchmarks/pcmci.py
 	$(if $(PY_DMAPS),$(BIN)/python benchmarks/dmaps.py $(PY_DMAPS))
 	$(BIN)/python benchmarks/evaluate.py
+	$(BIN)/python benchmarks/project.py
 	$(BIN)/python benchmarks/adjust.py
 	$(BIN)/python benchmarks/adjust_skill.py
 	$(BIN)/python benchmarks/paper_network.py $(VENV)/tigramite.npz

@@ -175,7 +175,7 @@ def _moved(
     Links run one way along the modes, so that no choice of them is unstable.
     """
     changed, linked = coefficients.copy(), coefficients.any(axis=2)
-    forward = ~np.tri(len(linked), dtype=bool)
+    forward = ~np.tri(len(coefficients), dtype=bool)
     for source, target in random.permutation(np.argwhere(linked & forward))[:count]:
         changed[source, target] = 0
     lacking = n_links - np.sum(changed.any(axis=2) & forward)

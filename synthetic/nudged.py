@@ -137,7 +137,9 @@ def nudged_pair(
     def weather_and_gmst(forced: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         own = random.standard_normal(heating.shape, np.float32)
         noise = 0.7 * on.noise * (np.sqrt(0.7) * shared + np.sqrt(0.3) * own)
-        drift = 0.12 * on.gmst_drift * _red_noise(random, days, np.exp([-1 / _DECADAL_DAYS])).real
+        drift = (
+            0.12 * on.gmst_drift * np.real(_red_noise(random, days, np.exp([-1 / _DECADAL_DAYS])))
+        )
         return _respond(heating, noise, land, lon, on), (forced + drift[:, 0])[:, None, None]
 
     def yearly(gmst: np.ndarray) -> pd.Series:
@@ -201,7 +203,9 @@ def _waves(
     def field(shape: np.ndarray, spread: float) -> np.ndarray:
         waves = shape * along
         waves *= spread / np.sqrt(np.mean(np.sum(np.abs(waves) ** 2, axis=0)))
-        return (amplitude.real @ waves.real - amplitude.imag @ waves.imag).reshape(-1, *lat.shape)
+        return (np.real(amplitude) @ np.real(waves) - np.imag(amplitude) @ np.imag(waves)).reshape(
+            -1, *lat.shape
+        )
 
     return field(shapes[0], _HEIGHT_SPREAD), field(shapes[1], 1.0), field(shapes[2], 1.0)
 

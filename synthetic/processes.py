@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-Seed = int | np.integer | Sequence[int | np.integer]
+Seed = int | np.integer | Sequence[Any]
 _BURN_IN = 200
 _LARGEST_RADIUS = 0.95
 

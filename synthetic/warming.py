@@ -95,7 +95,8 @@ def warming_ensemble(
             seen.values + errors[0] + errors[1:], seen.coords, ("realization", "year"), "tas", attrs
         ),
         pd.DataFrame(table, pd.Index(names, name="model")),
-        {"ECS": float(ecs[-1]), "TCR": float(tcr[-1])} | change.to_series().to_dict(),
+        {"ECS": float(ecs[-1]), "TCR": float(tcr[-1])}
+        | dict(zip(_SCENARIOS, change.values.tolist(), strict=True)),
         world,
     )
 

@@ -28,6 +28,12 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
+    "the observation's error ignored": Fault(
+        "jnp.where(observed, error, 0)", "0 * error", "best_estimate", "noisy"
+    ),
+    "a family helps to choose its own forecast": Fault(
+        "jnp.where(fold[:-1] == label, jnp.nan, level)", "level", "best_estimate", "no_choice_saw"
+    ),
     "lag off by one": Fault(
         "padded, window - lag, steps)",
         "padded, window - jnp.where(lag > 1, lag - 1, lag), steps)",

@@ -287,7 +287,7 @@ def _concluded(
     variants: StudentForecast,
     blend: StudentForecast,
     choice: _Choice,
-    scores: tuple,
+    scores: tuple[Skill, Skill, Skill, Skill, Skill],
     area: Any,
     *,
     shape: tuple,

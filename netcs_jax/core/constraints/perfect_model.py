@@ -46,21 +46,22 @@ def perfect_model_test(
         group, area: see `perfect_model_skill`.
         values: a series or map to score in the place of `targets`, which the method is tuned on.
     """
-    group, model = np.arange(len(targets)) if group is None else group, evidence.model
+    groups: Any = np.arange(len(targets)) if group is None else group
+    scored: Any = targets if values is None else values
+    model = evidence.model
     if evidence.predictors is None:
         evidence.between_members("The perfect-model test")
     found = forecasts_without(
-        method, evidence, targets, group, members_as_observed(evidence), model
+        method, evidence, targets, groups, members_as_observed(evidence), model
     )
-    values = targets if values is None else values
-    score = partial(perfect_model_skill, target=values, model=model, group=group, area=area)
+    score = partial(perfect_model_skill, target=scored, model=model, group=groups, area=area)
     equal = score(np.ones((len(model), len(targets))))
     if isinstance(found, Forecast):
         return PerfectModelTest(score(found.weights), equal, found)
-    if values.size != len(targets):
+    if scored.size != len(targets):
         raise ValueError("best_estimate tests a regression on a series or map")
     rows = StudentForecast(found.mean[:, None], found.scale[:, None], found.df[:, None])
-    skill = student_skill(rows, values.reshape(-1, 1)[model], np.ones(1), model, group[model])
+    skill = student_skill(rows, scored.reshape(-1, 1)[model], np.ones(1), model, groups[model])
     return PerfectModelTest(Skill(*skill), equal, found)
 
 

@@ -45,14 +45,14 @@ class Predictors(eqx.Module):
                 of it: the members show that.
         """
         count = values.shape[1]
-        kinds = [0] * count if kinds is None else list(kinds)
-        labels = sorted(dict.fromkeys(x for x in kinds if x is not None), key=lambda x: x != usual)
-        if len(kinds) != count or not 0 < count <= MAX_PREDICTORS or len(labels) > MAX_KINDS:
+        each = [0] * count if kinds is None else list(kinds)
+        labels = sorted(dict.fromkeys(x for x in each if x is not None), key=lambda x: x != usual)
+        if len(each) != count or not 0 < count <= MAX_PREDICTORS or len(labels) > MAX_KINDS:
             raise ValueError(
                 f"There must be 1 to {MAX_PREDICTORS} predictors of up to {MAX_KINDS} kinds, with "
                 f"one label each; there are {count} of {len(labels)}"
             )
-        alone = np.array([[kind == x for kind in kinds] for x in labels], bool).reshape(-1, count)
+        alone = np.array([[kind == x for kind in each] for x in labels], bool).reshape(-1, count)
         subsets = alone | alone[:1] if usual in labels else alone
         if len(labels) != 1 and not (len(labels) == 2 and usual in labels):
             subsets = np.vstack([subsets, alone.any(axis=0)])

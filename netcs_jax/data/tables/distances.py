@@ -194,7 +194,7 @@ def _from_predictors(table: Table) -> Distances:
 
     def diagnostic(signed: Signed) -> Diagnostic:
         gaps = (np.abs(signed.values - x) for x in (signed.observed, signed.values.T))
-        each, pairwise = (np.nan_to_num(x, nan=np.nanmean(x)) for x in gaps)
+        each, pairwise = (np.nan_to_num(x, nan=float(np.nanmean(x))) for x in gaps)
         return Diagnostic(each, pairwise, signed=signed)
 
     require_within(len(keys), MAX_PAIRED_MEMBERS, "rows", 100 * len(keys), "take fewer")

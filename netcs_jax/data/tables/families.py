@@ -52,7 +52,9 @@ def _key(model: str) -> str:
 @cache
 def _published() -> tuple[dict[str, str], dict[str, str]]:
     """The families by model, and by the stems whose latest models are all of one."""
-    with files(__package__).joinpath("kuma_families.csv").open(encoding="utf-8") as file:
+    with (
+        files("netcs_jax.data.tables").joinpath("kuma_families.csv").open(encoding="utf-8") as file
+    ):
         table = pd.read_csv(file)
     table["stem"] = table["model"].map(name_stem)
     latest = table[table["era"] == table.groupby("stem")["era"].transform("max")]

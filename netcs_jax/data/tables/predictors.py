@@ -11,8 +11,8 @@ from netcs_jax.errors import InputError
 
 _SPREAD = r"(standard[ _-]?)?(error|err|uncertainty|spread|sd|se|std|stdev|deviation|sigma|σ)"
 _OBSERVED = r"obs(erved|ervations?)?"
-_ERROR_ROW = re.compile(rf"({_OBSERVED}[\W_]*)?{_SPREAD}\W*")
-_OBSERVED_ROW = re.compile(rf"{_OBSERVED}([\W_\d].*)?")
+_ERROR_ROW = rf"(?:{_OBSERVED}[\W_]*)?{_SPREAD}\W*"
+_OBSERVED_ROW = rf"{_OBSERVED}([\W_\d].*)?"
 
 
 class Signed(NamedTuple):
@@ -41,14 +41,14 @@ class Signed(NamedTuple):
 
 
 def has_observations(table: Table) -> bool:
-    return any(_OBSERVED_ROW.fullmatch(name_key(name)) for name in table.labels["model"])
+    return any(re.fullmatch(_OBSERVED_ROW, name_key(name)) for name in table.labels["model"])
 
 
 def split_predictors(table: Table) -> tuple[pd.DataFrame, dict[str, Signed]]:
     """The labels of the models' rows, and each column as a kind of its own."""
     names = table.labels["model"].map(name_key)
-    stated = names.map(lambda name: bool(_ERROR_ROW.fullmatch(name)))
-    seen = names.map(lambda name: bool(_OBSERVED_ROW.fullmatch(name))) & ~stated
+    stated = names.str.fullmatch(_ERROR_ROW)
+    seen = names.str.fullmatch(_OBSERVED_ROW) & ~stated
     if stated.sum() > 1:
         raise InputError(f"the lines {names.index[stated].tolist()} each state the observed error")
     found = {}

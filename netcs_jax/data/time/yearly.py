@@ -154,8 +154,9 @@ def _from_array(entry: Entry, variable: str | None) -> Yearly:
             raise InputError("it does not say which model a run is from; add a coordinate `model`")
         index = pd.MultiIndex.from_frame(pd.DataFrame(labels))
         if extra := [x for x in rows.dims if rows.sizes[x] > 1] * index.has_duplicates:
+            run = " ".join(map(str, index[index.duplicated()][0])).strip()
             raise InputError(
-                f"{' '.join(index[index.duplicated()][0]).strip()} has several series along "
+                f"{run} has several series along "
                 f"{some(extra)}. Select one, or label them by model, member and scenario"
             )
         return Yearly(_by_year(dataset, data).set_axis(index), anomaly_units(data))
@@ -171,7 +172,7 @@ def _from_table(source: Any, variable: str | None) -> pd.DataFrame:
     index = pd.MultiIndex.from_frame(pd.DataFrame(labels))
     numbers = table.numbers.rename(columns=name_key).set_axis(index)
     with naming(table.origin):
-        if years := [x for x in numbers if re.fullmatch(r"\d{4}(\.0)?", x)]:
+        if years := [x for x in numbers if re.fullmatch(r"\d{4}(\.0)?", str(x))]:
             return numbers[years].rename(columns=lambda x: int(float(x)))
         if "year" not in numbers or (numbers["year"] % 1 != 0).any():
             raise InputError(
@@ -201,7 +202,8 @@ def joined(values: pd.DataFrame) -> pd.DataFrame:
     runs = values.set_axis(pd.MultiIndex.from_frame(labels)).groupby(level=[0, 1, 2])
     for run in (twice := runs.count().max(axis=1) > 1).index[twice][:1]:
         raise InputError(f"The same run is given twice: {' '.join(run).strip()}")
-    values = runs.first().reindex(columns=range(min(values.columns), max(values.columns) + 1))
-    past = values[values.index.get_level_values("scenario") == "historical"].droplevel("scenario")
-    before = past.reindex(values.index.droplevel("scenario")).to_numpy()
-    return values.where(values.notna(), before)
+    years = values.columns.to_numpy(int)
+    whole: Any = runs.first().reindex(columns=range(years.min(), years.max() + 1))
+    past = whole[whole.index.get_level_values("scenario") == "historical"].droplevel("scenario")
+    before = past.reindex(whole.index.droplevel("scenario")).to_numpy()
+    return whole.where(whole.notna(), before)

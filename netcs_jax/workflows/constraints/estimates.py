@@ -36,7 +36,7 @@ class Points:
         if field is None:
             return Points(level, level[:, None], np.ones(1), np.ones(1, bool))
         values, known = field.values.reshape(len(field), -1), np.isfinite(level)
-        shared = np.isfinite(values[known]).all(axis=0)
+        shared = np.asarray(np.isfinite(values[known]).all(axis=0))
         values = np.where(known[:, None], values[:, shared], np.nan)
         return Points(level, values, area_of(field[0])[shared], shared)
 

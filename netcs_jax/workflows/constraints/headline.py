@@ -38,7 +38,9 @@ class Regressors:
     def joined(self) -> Signed:
         names, values, observed, errors = zip(*self.kinds.values(), strict=True)
         flat = [name for each in names for name in each]
-        return Signed(flat, np.hstack(values), np.hstack(observed), linalg.block_diag(*errors))
+        return Signed(
+            flat, np.hstack(values), np.hstack(observed), np.asarray(linalg.block_diag(*errors))
+        )
 
     @cached_property
     def labels(self) -> list[str]:

@@ -116,7 +116,7 @@ class Options:
         """Both with only these diagnostics of performance."""
         kept = np.array([name in shares for name in problem.shares])
         narrow = replace(problem, shares=shares)
-        own = {name: getattr(method, name, None) for name in ("sigma", "shares")}
+        own: dict = {name: getattr(method, name, None) for name in ("sigma", "shares")}
         own = {name: np.asarray(x)[kept] for name, x in own.items() if np.shape(x) == kept.shape}
         labels = xr.Dataset(coords={"diagnostic": list(shares), "model": problem.models})
         return methods.with_options(method, labels=labels, **own), narrow

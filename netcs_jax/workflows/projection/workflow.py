@@ -175,7 +175,7 @@ class _Members:
     def of(
         inputs: Inputs, table: Targets, trends: Signed, predictors: Any, origin: Any
     ) -> "_Members":
-        runs, sound = inputs.compared.index, np.isfinite(trends.values).all(axis=1)
+        runs, sound = inputs.compared.index, np.asarray(np.isfinite(trends.values).all(axis=1))
         if not sound.any():
             raise InputError(f"No run has all the years of the {trends.names[0]} to {inputs.until}")
         rows = pd.Series(np.flatnonzero(sound), runs[sound]).unstack(fill_value=-1)
