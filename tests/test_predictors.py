@@ -47,6 +47,10 @@ def test_long_tables_of_targets_equal_wide_ones():
     assert_allclose(read_targets(pd.concat(rows)).table, wide)
     years = pd.concat([long.assign(year=2000 + at, value=at * long.value) for at in (1, 3)])
     assert_allclose(read_targets(years).fields["TCR"].sel(year=2003), 3 * wide["TCR"])
+    mixed = wide[["ECS"]].rename(columns={"ECS": "change"}).assign(exp=["ssp245", "ssp585"] * 15)
+    assert read_targets(mixed).table.count().to_dict() == {"ssp245": 15, "ssp585": 15}
+    with pytest.raises(ncs.InputError, match="is -1, which is impossible"):
+        read_targets(pd.concat([rows[0].assign(value=-1), rows[1]]))
     with pytest.raises(ncs.InputError, match="AAA-1 is listed more than once"):
         read_targets(pd.concat([long, long[:1]]))
 
@@ -71,14 +75,18 @@ def test_a_table_of_predictors_gives_what_a_dataset_does():
 
 
 def test_observed_rows_and_a_stated_error_add_up():
-    table = with_rows(VALUES, **{"obs A": 1, "obs B": 3, "SD": 1})
+    table = with_rows(VALUES, **{"obs 1": 1, "Observed by B": 3, "SD": 1})
     signed = read_predictors(table).diagnostics["tied_value"].signed
     assert_allclose([signed.observed[0], signed.error[0, 0]], [2, 3])
 
 
 @pytest.mark.parametrize(
     ("rows", "cause"),
-    [({}, "no value in a row named"), ({"observed": 1, "std": 1}, "row named 'observed error'")],
+    [
+        ({}, "no value in a row named"),
+        ({"observed": 1, "observed s.d.": 1}, "what is 'observed s.d.'"),
+        ({"observed": 1, "std": 1}, "row named 'observed error'"),
+    ],
 )
 def test_a_table_of_predictors_must_say_what_is_observed(rows, cause):
     with pytest.raises(ncs.InputError, match=cause):

@@ -73,6 +73,26 @@ def test_a_repeated_history_counts_once_and_a_short_end_is_carried_on(projected)
     assert "These runs of ssp585 lack years of 1995–2014 or 2081–2100" in found.notes
 
 
+def test_neither_one_long_run_nor_many_short_ones_move_the_ends(projected):
+    long = (
+        RUNS[0].reindex(year=range(1850, 2301), method="ffill").assign_coords(scenario="SSP2-4.5")
+    )
+    past = RUNS.loc[:, :2014].assign_coords(
+        scenario="historical", model=("run", [f"Old{x}" for x in range(24)])
+    )
+    found = ncs.project([long, RUNS[1:].loc[:, :2099], past], SEEN, WORLD.targets)
+    assert found.until == 2024
+    assert_allclose(found.best_estimate, projected.best_estimate, atol=0.02)
+
+
+def test_a_constant_target_has_no_skill_and_an_unobserved_baseline_no_series():
+    table = WORLD.targets.assign(ECS=3.1)
+    found = ncs.project(RUNS, SEEN.loc[:, 1979:], table, baseline=(1951, 1980))
+    assert found.best_skill.sel(target="ECS") == 0
+    assert_allclose(found.best_estimate.sel(target="ECS"), 3.1)
+    assert "observed_series" not in found
+
+
 def test_every_kind_of_observational_error_widens_the_range():
     mean, years = SEEN.mean("realization"), np.arange(1981, 2025)
     exact = ncs.project(RUNS, mean.to_series())
@@ -80,6 +100,8 @@ def test_every_kind_of_observational_error_widens_the_range():
     assert_allclose(stated.predictor_error[0], 5 / np.sqrt(np.sum((years - years.mean()) ** 2)))
     stored = ncs.project(RUNS, xr.Dataset({"tas": mean, "coverage_sd": 0.5 + 0 * mean}))
     assert_allclose(stored.best_estimate, stated.best_estimate)
+    table = ncs.project(RUNS, pd.DataFrame({"gmst": mean.to_series(), "coverage_sd": 0.5}))
+    assert_allclose(table.best_estimate, stated.best_estimate)
     several = ncs.project(RUNS, [mean + x * (mean.year - 2000) for x in (-0.004, 0.004)])
     assert_allclose(several.predictor_error, [0.04 * np.sqrt(2)] * 2)
     for wider in (stated, several):
@@ -89,7 +111,7 @@ def test_every_kind_of_observational_error_widens_the_range():
 
 
 def test_an_observation_beyond_the_models_is_named(projected):
-    found = ncs.project(RUNS, (SEEN + 0.04 * SEEN.year).rename("tas"), WORLD.targets)
+    found = ncs.project(RUNS, (SEEN + 0.04 * (SEEN.year - 2000)).rename("tas"), WORLD.targets)
     assert "observed trend lies outside the models' range" in ncs.report.summary(found)
     assert np.ptp(found.regression_estimate[1].values) > 2 * np.ptp(
         projected.regression_estimate[1].values
@@ -158,6 +180,9 @@ def test_the_command_writes_what_python_gives(tmp_path, capsys, projected):
         ({"runs": LONG.assign(tas=LONG.tas + 287 * (LONG.year > 2014))}, "jumps from"),
         ({"observations": SEEN.assign_attrs(units="mm")}, "differ in their units"),
         ({"observations": SEEN.loc[:, 1990:]}, "lack 1981"),
+        ({"observations": SEEN.where(SEEN.year != 2022, -9.99)}, "impossible"),
+        ({"observations": 100 * SEEN.drop_attrs()}, "impossible"),
+        ({"runs": RUNS.where(RUNS.year < 2015, RUNS - 2)}, "another baseline"),
         ({"until": 2030}, "no year past 2024"),
         ({"period": (2181, 2200)}, "nothing to project"),
         ({"period": (2100, 2081)}, "run forward"),

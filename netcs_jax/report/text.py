@@ -10,6 +10,8 @@ from netcs_jax.report.views import by_target, is_scores, model_distances
 from netcs_jax.workflows.results import upgraded
 from netcs_jax.workflows.scoring.table import score_table
 
+_MOST_PREDICTORS = 8
+
 
 def facts(result: xr.Dataset) -> list[str]:
     """What was analysed, in a sentence each."""
@@ -31,13 +33,17 @@ def facts(result: xr.Dataset) -> list[str]:
         lines.append(
             f"{int(result['model_members'].sum())} members of {result.sizes['model']} models."
         )
-    if "until" in result.attrs:
-        trends = result.isel(predictor=[0, 1])
+    if 0 < result.sizes.get("predictor", 0) <= _MOST_PREDICTORS:
         each = zip(
-            *(trends[f"predictor{x}"].values for x in ("", "_observed", "_error")), strict=True
+            *(result[f"predictor{x}"].values for x in ("", "_observed", "_error")), strict=True
         )
-        listed = ", and the ".join(f"{name} is {x:.3g} ± {error:.1g}" for name, x, error in each)
-        lines.append(f"Observed to {result.attrs['until']}, per decade: the {listed}.")
+        listed = ", ".join(f"{spelled(name)} {x:.3g} ± {error:.2g}" for name, x, error in each)
+        until = (
+            f" to {result.attrs['until']}, with trends per decade"
+            if "until" in result.attrs
+            else ""
+        )
+        lines.append(f"Observed{until}: {listed}.")
     if "region" in result.dims:
         found = f"δ = {float(result['delta']):.3f}" if "delta" in result else "given"
         inside = int(result["mask"].any("region").sum()) / int(result["valid"].sum())

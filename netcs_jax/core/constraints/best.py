@@ -32,6 +32,8 @@ from netcs_jax.core.constraints.trials import Skill
 
 MAX_FOLDS, _INNER_FOLDS = 20, 5
 _FEW_POINTS = 128
+# With fewer, the jackknife claims skill twice as often as it should.
+_LEAST_MODELS = 8
 LEAST_GAIN = 0.03
 """A constraint that lowers the unconstrained range's CRPS by less is not used."""
 # Of no constraint, the weighting and the regression. The regression shrinks by itself where it
@@ -159,7 +161,7 @@ def best_estimate(
         return Skill(*paired_skill(errors[of], against, equal, given.shares, fold))
 
     scores = skill(-1), skill(ALL_SETS), skill(LINE), skill(-1, UNCONSTRAINED), skill(-1, FIRST_SET)
-    return _concluded(variants, blend, choice, scores, given.area, shape=targets.shape[1:])
+    return _concluded(variants, blend, choice, scores, given, shape=targets.shape[1:])
 
 
 @compiled("n_models", "by_member")
@@ -288,13 +290,20 @@ def _concluded(
     blend: StudentForecast,
     choice: _Choice,
     scores: tuple[Skill, Skill, Skill, Skill, Skill],
-    area: Any,
+    given: _Targets,
     *,
     shape: tuple,
 ) -> BestEstimate:
     def observed(forecast: StudentForecast, *at: int) -> StudentForecast:
         return jax.tree.map(lambda x: jnp.resize(x[(*at, -1)], shape), forecast)
 
+    def tested(skill: Any) -> tuple[Skill, Skill, Skill, Skill, Skill]:
+        enough = given.shares.sum() > _LEAST_MODELS - 0.5
+        return jax.tree.map(
+            lambda x: jnp.where(enough, x, jnp.nan) if x.dtype.kind == "f" else x, skill
+        )
+
+    scores, area = tested(scores), given.area
     plain, used = observed(variants, UNCONSTRAINED), scores[3].skill >= LEAST_GAIN
     return BestEstimate(
         jax.tree.map(lambda a, b: jnp.where(used, a, b), observed(blend), plain),

@@ -85,7 +85,8 @@ def member_errors(forecast: StudentForecast, values: Any, area: Any) -> tuple[Ar
 def equal_errors(values: Any, area: Any, shares: Any, fold: Any) -> Array:
     """Each member's CRPS when the members outside its fold, by their `shares`, are the forecast."""
     values = jnp.nan_to_num(values).T
-    values -= (values @ divide(shares, shares.sum()))[:, None]
+    # Counted from one of them, equal values differ by exactly nothing.
+    values -= values[:, jnp.argmax(shares), None]
     order = jnp.argsort(values, axis=1)
     ranked, folds = jnp.take_along_axis(values, order, 1), fold[order]
 

@@ -100,6 +100,15 @@ def read_member_gmst(source: TableSource, members: list) -> dict[Any, Gmst]:
     return dict.fromkeys(members, read_gmst(source))
 
 
+def yearly_columns(source: TableSource, names: re.Pattern) -> pd.DataFrame:
+    """A table's columns of such names, as means by year."""
+    if isinstance(source, pd.Series):
+        return pd.DataFrame()
+    table = _table(source)
+    chosen = table.numbers[[x for x in table.numbers if names.fullmatch(name_key(x))]]
+    return chosen.groupby(np.array([_date(x)[0] for x in _dates(table)])).mean()
+
+
 def _table(source: Any) -> Table:
     if isinstance(source, pd.DataFrame) and not set(map(name_key, source)) & set(_KEYS):
         source = source.rename_axis(_KEYS[0])

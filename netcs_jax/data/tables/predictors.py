@@ -12,7 +12,9 @@ from netcs_jax.errors import InputError
 _SPREAD = r"(standard[ _-]?)?(error|err|uncertainty|spread|sd|se|std|stdev|deviation|sigma|σ)"
 _OBSERVED = r"obs(erved|ervations?)?"
 _ERROR_ROW = rf"(?:{_OBSERVED}[\W_]*)?{_SPREAD}\W*"
-_OBSERVED_ROW = rf"{_OBSERVED}([\W_\d].*)?"
+# Any other ending could mean an error, which must never be averaged in as an observation.
+_OBSERVED_ROW = rf"{_OBSERVED}([\W_]*\d{{1,3}}|[ _-]by[ _-].+)?"
+_RESERVED = rf"{_OBSERVED}([\W_\d].*)?"
 
 
 class Signed(NamedTuple):
@@ -41,7 +43,7 @@ class Signed(NamedTuple):
 
 
 def has_observations(table: Table) -> bool:
-    return any(re.fullmatch(_OBSERVED_ROW, name_key(name)) for name in table.labels["model"])
+    return any(re.fullmatch(_RESERVED, name_key(name)) for name in table.labels["model"])
 
 
 def split_predictors(table: Table) -> tuple[pd.DataFrame, dict[str, Signed]]:
@@ -49,6 +51,11 @@ def split_predictors(table: Table) -> tuple[pd.DataFrame, dict[str, Signed]]:
     names = table.labels["model"].map(name_key)
     stated = names.str.fullmatch(_ERROR_ROW)
     seen = names.str.fullmatch(_OBSERVED_ROW) & ~stated
+    for line in names.index[names.str.fullmatch(_RESERVED) & ~seen & ~stated][:1]:
+        raise InputError(
+            f"what is {names[line]!r} on line {line}? Name an observation 'observed' or "
+            "'observed by NAME', and its standard deviation 'observed error'"
+        )
     if stated.sum() > 1:
         raise InputError(f"the lines {names.index[stated].tolist()} each state the observed error")
     found = {}

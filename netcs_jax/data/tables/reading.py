@@ -25,6 +25,7 @@ MAX_TABLE_BYTES = 50_000_000
 _WORKBOOKS = (".xlsx", ".xlsm")
 MODEL_HEADERS = ("model", "source_id", "dataset", "model_name", "models", "name")
 MEMBER_HEADERS = ("member", "member_id", "variant", "variant_label", "run", "realization", "ens")
+SCENARIO_HEADERS = ("scenario", "experiment", "experiment_id", "exp")
 _ROW_COUNTERS = re.compile(r"(unnamed:_\d+|index|id|no\.?|#)?")
 # Such a row is made from the others, and is no model or year of its own.
 _SUMMARY = re.compile(

@@ -15,8 +15,14 @@ from netcs_jax.data.archive.sources import Entry, describe, entries, header
 from netcs_jax.data.archive.values import without_fill_values
 from netcs_jax.data.grids.axes import dates_of, is_axis, time_axis
 from netcs_jax.data.tables.dated import is_table
-from netcs_jax.data.tables.gmst import read_gmst
-from netcs_jax.data.tables.reading import MEMBER_HEADERS, MODEL_HEADERS, name_key, read_table
+from netcs_jax.data.tables.gmst import read_gmst, yearly_columns
+from netcs_jax.data.tables.reading import (
+    MEMBER_HEADERS,
+    MODEL_HEADERS,
+    SCENARIO_HEADERS,
+    name_key,
+    read_table,
+)
 from netcs_jax.data.time.months import month_numbers
 from netcs_jax.data.units import anomaly_units
 from netcs_jax.errors import InputError, naming, require_within, some
@@ -24,11 +30,11 @@ from netcs_jax.errors import InputError, naming, require_within, some
 LABELS = {
     "model": (*MODEL_HEADERS, "member_model"),
     "member": MEMBER_HEADERS,
-    "scenario": ("scenario", "experiment", "experiment_id", "exp"),
+    "scenario": SCENARIO_HEADERS,
 }
 HISTORY = re.compile(r"hist(orical)?|esm-hist")
 MAX_RUNS = 20_000
-_ERRORS = re.compile(r"coverage_sd|.*_(sd|error)|sd|error")
+_ERRORS = re.compile(r"(.*_)?(sd|error)")
 
 
 class Yearly(NamedTuple):
@@ -70,7 +76,8 @@ def read_runs(source: Any, variable: str | None) -> Yearly:
 def read_observed(source: Any, variable: str | None) -> Yearly:
     """One record, with a row for each realisation."""
     if is_table(source):
-        return Yearly(read_gmst(source).yearly.to_frame().T)
+        values, errors = read_gmst(source).yearly.to_frame().T, yearly_columns(source, _ERRORS)
+        return Yearly(values, "", (errors**2).sum(axis=1) ** 0.5 if errors.size else 0.0)
     with naming(str(describe(source))):
         if len(found := entries(source)) > 1:
             raise InputError("it is several files; pass a list, whose items count as references")
@@ -195,6 +202,7 @@ def joined(values: pd.DataFrame) -> pd.DataFrame:
     require_within(len(values), MAX_RUNS, "runs", 10**4, "take fewer")
     labels = values.index.to_frame(index=False).map(str.strip)
     keys = labels.map(name_key)
+    keys["scenario"] = keys["scenario"].str.replace(r"(?<=\w)[ .-](?=\d)", "", regex=True)
     labels = labels.apply(lambda column: column.groupby(keys[column.name]).transform("min"))
     labels["scenario"] = labels["scenario"].mask(
         keys["scenario"].str.fullmatch(HISTORY.pattern), "historical"

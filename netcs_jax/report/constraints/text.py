@@ -49,6 +49,11 @@ def headline(one: xr.Dataset) -> str:
             f"It rests on {' and '.join(parts)}. With families left out, its skill {skill} "
             f"{_skill(scores)}, and its 10–90 % range covers {percent(one['best_coverage'])}."
         )
+        if (
+            "predictor" in one.dims
+            and (2 * one["predictor_error"] > one["predictor_value"].std("model")).all()
+        ):
+            verdict += " That test leaves out the observed error, which is large here."
     if outside := one["best_outside"].item():
         effect = ", which widens the estimate" * bool(shares["unconstrained"] < 1)
         verdict += f" The observed {spelled_list(outside)} lies outside the models' range{effect}."

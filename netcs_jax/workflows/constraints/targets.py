@@ -11,11 +11,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from netcs_jax.data.archive.facets import with_physics
+from netcs_jax.data.archive.facets import SCENARIO, with_physics
 from netcs_jax.data.archive.files import as_dataset
 from netcs_jax.data.archive.members import area_of
 from netcs_jax.data.archive.values import without_fill_values
-from netcs_jax.data.tables.reading import MEMBER_HEADERS, Table, TableSource, name_key, read_table
+from netcs_jax.data.tables.reading import (
+    MEMBER_HEADERS,
+    SCENARIO_HEADERS,
+    Table,
+    TableSource,
+    name_key,
+    read_table,
+)
 from netcs_jax.errors import InputError, naming
 from netcs_jax.workflows.edge import model_means
 
@@ -23,8 +30,7 @@ MAX_MODELS = 5000
 MAX_TARGET_VALUES = 2**26
 _LEAST_SHARED = 0.75
 # The columns of a long table that tell one target from another.
-_NAMING = "target", "quantity", "variable", "metric", "scenario", "experiment", "experiment_id"
-_NAMING += "exp", "period"
+_NAMING = "target", "quantity", "variable", "metric", *SCENARIO_HEADERS, "period"
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,22 +175,26 @@ def _is_field_or_by_member(values: Any) -> bool:
 
 
 def _from_table(source: TableSource) -> Targets:
-    table = read_table(source, ("family",))
+    table = read_table(source, ("family", *SCENARIO_HEADERS))
     models = table.labels["model"]
-    if models.map(name_key).duplicated().any():
+    scenarios = table.labels.filter(SCENARIO_HEADERS).map(name_key).to_numpy().ravel()
+    if models.map(name_key).duplicated().any() or len(set(filter(SCENARIO.match, scenarios))) > 1:
         return _from_long(read_table(source, ("family", "year", *MEMBER_HEADERS, *_NAMING)))
     targets = table.numbers.set_axis(pd.Index(models, name="model"))
     targets.columns = [c.upper() if c.upper() in ("ECS", "TCR") else c for c in targets.columns]
-    for target in {"ECS", "TCR"} & set(targets.columns):
-        for model, value in targets[target][
-            (targets[target] <= 0) | (targets[target] > 30)
-        ].items():
-            raise InputError(
-                f"{table.origin}: the {target} of {model} is {value:g}, which is impossible in K. "
-                "If it is a sentinel for missing, leave it empty"
-            )
+    for target in targets:
+        _require_possible(table.origin, str(target), targets[target])
     named = zip(models, table.labels.get("family", []), strict=False)
     return Targets(table.origin, targets, {name_key(m): family.upper() for m, family in named})
+
+
+def _require_possible(origin: str, target: str, values: pd.Series) -> None:
+    impossible = values[(values <= 0) | (values > 30)]
+    for model, value in impossible.items() if target.upper() in ("ECS", "TCR") else ():
+        raise InputError(
+            f"{origin}: the {target} of {model} is {value:g}, which is impossible in K. "
+            "If it is a sentinel for missing, leave it empty"
+        )
 
 
 def _from_long(table: Table) -> Targets:
@@ -209,7 +219,9 @@ def _from_long(table: Table) -> Targets:
                 *words[: len(labels)],
                 *[column] * (table.numbers.shape[1] > 1 or not labels),
             ]
-            arrays[" ".join(map(str, words_of))] = values.groupby(index).mean().to_xarray()
+            name = " ".join(map(str, words_of))
+            _require_possible(table.origin, name, values.set_axis(index[0][rows.index]))
+            arrays[name] = values.groupby(index).mean().to_xarray()
     if "family" in table.labels:
         arrays["family"] = table.labels["family"].groupby(index[0]).max().to_xarray()
     return replace(_from_arrays(arrays), origin=table.origin)

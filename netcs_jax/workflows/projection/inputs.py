@@ -10,14 +10,18 @@ from netcs_jax import core
 from netcs_jax.core.constraints.warming import trend_starts
 from netcs_jax.data.archive.ensemble import Ensemble
 from netcs_jax.data.archive.selection import Query
+from netcs_jax.data.tables.gmst import read_gmst
 from netcs_jax.data.tables.predictors import Signed
+from netcs_jax.data.time.months import Years
 from netcs_jax.data.time.yearly import Yearly, holds_fields, joined, read_observed, read_runs
 from netcs_jax.errors import InputError, some
 from netcs_jax.execution.jobs import Runner
 from netcs_jax.workflows.projection.fields import Area, field_runs, observed_fields
 
 _LONGEST_GAP, _LINE_YEARS = 2, 20
-_WIDEST_JUMP = 30.0
+# A step between years is impossible if it passes both this in K and so many usual steps.
+_WIDEST_JUMP, _USUAL_STEPS = 1.0, 10
+LAST_YEAR = 2100
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,13 @@ class Inputs:
 
     @staticmethod
     def of(
-        runs: Any, observations: Any, area: Any, until: Any, query: Query, runner: Runner
+        runs: Any,
+        observations: Any,
+        area: Any,
+        until: Any,
+        period: Years,
+        query: Query,
+        runner: Runner,
     ) -> "Inputs":
         listed = list(observations) if isinstance(observations, list | tuple) else [observations]
         if len(kinds := set(map(holds_fields, listed))) != 1:
@@ -54,24 +64,14 @@ class Inputs:
             found = [read_runs(runs, query.variable)]
         if len(units := {each.units for each in (*found, *records)} - {""}) > 1:
             raise InputError(f"The runs and the observations differ in their units: {some(units)}")
-        tables = [joined(each.values) for each in found]
-        records = [
-            x._replace(values=x.values.dropna(axis=1, how="all").sort_index(axis=1))
-            for x in records
-        ]
-        if any(each.values.empty for each in records):
-            raise InputError("The observations hold no whole year")
-        reach = tables[0].iloc[:, ::-1].notna().idxmax(axis=1).groupby(level=[0, 1]).max()
-        last = min(
-            int(reach.groupby(level=0).max().median()), *(x.values.columns[-1] for x in records)
-        )
-        if until is not None and until > last:
-            raise InputError(
-                f"until is {until}, but the runs and observations share no year past {last}"
-            )
-        compared, projected = (_filled(tables[at], units <= {"K"}) for at in (0, -1))
+        tables, temperature = [joined(each.values) for each in found], units <= {"K"}
+        records = [_checked(record, temperature) for record in records]
+        until = _last_year(tables[0], records, until, notes)
+        if until >= period[0]:
+            notes.append(f"The observations to {until} reach into the period that is projected.")
+        compared, projected = (_filled(tables[at], period[1], temperature) for at in (0, -1))
         projected = projected.reindex(compared.index, columns=compared.columns)
-        return Inputs(compared, projected, records, int(until or last), "".join(units), notes)
+        return Inputs(compared, projected, records, until, "".join(units), notes)
 
     def trends(self, error: float) -> Signed:
         """Of each run and of the observations, over the years that all records have."""
@@ -84,6 +84,8 @@ class Inputs:
                 f"The trends are of {window[0]}–{self.until}, but the runs or observations lack "
                 f"{some(lacking)}"
             )
+        if len(lacking):
+            self.notes.append(f"The trends leave out {some(lacking)}, which are not observed.")
         # The trends are linear, so those of single years carry each year's error.
         rows = [self.compared, *records, np.eye(len(years))]
         found = core.recent_trends(
@@ -102,19 +104,49 @@ class Inputs:
         return pooled._replace(error=pooled.error + np.mean([one.error for one in each], axis=0))
 
 
-def _filled(table: pd.DataFrame, temperature: bool) -> pd.DataFrame:
-    """With gaps of up to two years bridged, and an end that falls so short carried on by a line."""
-    values, years = table.to_numpy(float, copy=True), table.columns.to_numpy()
+def _checked(record: Yearly, temperature: bool) -> Yearly:
+    values = record.values.dropna(how="all").dropna(axis=1, how="all").sort_index(axis=1)
+    if values.empty:
+        raise InputError("The observations hold no whole year")
+    # It refuses fill values and hundredths of a degree.
+    for extreme in (values.min(), values.max()) if temperature else ():
+        read_gmst(extreme)
+    return record._replace(values=values)
+
+
+def _last_year(runs: pd.DataFrame, records: list[Yearly], until: Any, notes: list[str]) -> int:
+    """That of the observations, unless most runs, or most scenario runs, end before it."""
+    reach = runs.iloc[:, ::-1].notna().idxmax(axis=1)
+    futures = reach[reach.index.get_level_values("scenario") != "historical"]
+    reach = int((futures if len(futures) else reach).groupby(level=0).max().median())
+    observed = int(min(each.values.columns[-1] for each in records))
+    if until is not None and until > (last := min(reach, observed)):
+        raise InputError(f"until is {until}, but runs and observations share no year past {last}")
+    if until is None and reach < observed:
+        notes.append(f"The observations after {reach} are not used, since the runs end there.")
+    return int(min(reach, observed) if until is None else until)
+
+
+def _filled(table: pd.DataFrame, end: int, temperature: bool) -> pd.DataFrame:
+    """With gaps of up to two years bridged, and a run that falls so short of an end carried on."""
+    years = np.arange(table.columns[0], max(end, LAST_YEAR, table.columns[-1]) + 1)
+    values = table.reindex(columns=years).to_numpy(float, copy=True)
     for row in np.flatnonzero(np.isnan(values).any(axis=1) & np.isfinite(values).any(axis=1)):
         (at,) = np.nonzero(np.isfinite(one := values[row]))
         for gap in np.flatnonzero((np.diff(at) > 1) & (np.diff(at) <= _LONGEST_GAP + 1)):
             one[at[gap] : at[gap + 1]] = np.interp(range(at[gap], at[gap + 1]), at, one[at])
-        if 0 < len(one) - 1 - at[-1] <= _LONGEST_GAP and len(at) >= _LINE_YEARS:
-            line = np.polyfit(at[-_LINE_YEARS:], one[at[-_LINE_YEARS:]], 1)
-            one[at[-1] + 1 :] = np.polyval(line, np.arange(at[-1] + 1, len(one)))
-    for row, year in np.argwhere(np.abs(np.diff(values)) > _WIDEST_JUMP)[: int(temperature)]:
+        for short in (end - years[at[-1]], LAST_YEAR - years[at[-1]]):
+            if 0 < short <= _LONGEST_GAP and len(at) >= _LINE_YEARS:
+                later = at[-1] + 1 + np.arange(short)
+                one[later] = np.polyval(
+                    np.polyfit(at[-_LINE_YEARS:], one[at[-_LINE_YEARS:]], 1), later
+                )
+    steps = pd.DataFrame(np.abs(np.diff(values)))
+    limit = np.fmax(_WIDEST_JUMP, _USUAL_STEPS * steps.median(axis=1).to_numpy())[:, None]
+    for row, year in np.argwhere(steps.to_numpy() > limit)[: int(temperature)]:
         raise InputError(
             f"{' '.join(table.index[row]).strip()} jumps from {values[row, year]:g} to "
-            f"{values[row, year + 1]:g} in {years[year + 1]}. Is one a fill value?"
+            f"{values[row, year + 1]:g} in {years[year + 1]}. Is one a fill value, or from "
+            "another baseline?"
         )
-    return pd.DataFrame(values, table.index, table.columns)
+    return pd.DataFrame(values, table.index, pd.Index(years))

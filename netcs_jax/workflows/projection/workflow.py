@@ -34,9 +34,8 @@ from netcs_jax.workflows.constraints.headline import HEADLINE_AXES, TREND, Regre
 from netcs_jax.workflows.constraints.sources import predictors_for
 from netcs_jax.workflows.constraints.targets import MAX_MODELS, Targets, read_targets
 from netcs_jax.workflows.edge import Number, Whole, workflow
-from netcs_jax.workflows.projection.inputs import Inputs
+from netcs_jax.workflows.projection.inputs import LAST_YEAR, Inputs
 
-_LAST_YEAR = 2100
 _KINDS = "best", "unconstrained"
 # Of a member's futures, this one is nearest to what has happened since 2014.
 _AS_OBSERVED = "ssp245", "rcp45"
@@ -90,9 +89,9 @@ def project(
         raise InputError(f"error is a standard deviation, and cannot be {error}")
     table = Targets("", pd.DataFrame()) if targets is None else read_targets(targets)
     query, runner = Query(variable, select, "tas"), Runner(Cache.at(cache), progress)
-    inputs = Inputs.of(runs, observations, area, until, query, runner)
+    inputs = Inputs.of(runs, observations, area, until, period, query, runner)
     members = _Members.of(inputs, table, inputs.trends(float(error)), predictors, describe(runs))
-    years = np.arange(min(inputs.until + 1, period[0]), max(_LAST_YEAR, period[1]) + 1)
+    years = np.arange(min(inputs.until + 1, period[0]), max(LAST_YEAR, period[1]) + 1)
 
     found, fields, notes = {}, xr.Dataset(), [*inputs.notes, *members.notes]
     for name, rows, values in _scenarios(inputs, members, period, baseline, years, notes):
@@ -119,7 +118,9 @@ def project(
             each = {kind: points.placed(values) for kind, values in each.items()}
             fields.update(field_estimates(name, field, each))
     if not found:
-        raise InputError(" ".join(["There is nothing to project.", *notes]))
+        raise InputError(
+            " ".join(["There is nothing to project: no scenario, and no targets.", *notes])
+        )
     notes += table.notes_on_lacking(listed)
 
     result = xr.concat(found.values(), "target", data_vars="all")
@@ -130,9 +131,10 @@ def project(
     result = result.merge(
         members.regressors(members.usual).variables(members.model), combine_attrs="drop_conflicts"
     )
-    if area is None:
-        seen = pd.concat([each.values.mean() for each in inputs.records], axis=1).sort_index()
-        seen = (seen - seen.loc[baseline[0] : baseline[1]].mean()).mean(axis=1).loc[: inputs.until]
+    seen = pd.concat([each.values.mean() for each in inputs.records], axis=1).sort_index()
+    before = seen.reindex(range(baseline[0], baseline[1] + 1))
+    if area is None and before.notna().to_numpy().mean() > 0.9:
+        seen = (seen - before.mean()).mean(axis=1).loc[: inputs.until]
         result["observed_series"] = xr.DataArray(
             seen.to_numpy(), {"observed_year": seen.index.to_numpy(int)}
         )
