@@ -52,7 +52,7 @@ def perfect_model_test(
         if isinstance(found := test.forecasts, core.Forecast):
             each = row_quantiles(target, found.weights, [TAIL, 0.5, 1 - TAIL])
         else:
-            each = np.transpose(found.quantile([TAIL, 0.5, 1 - TAIL]))
+            each = np.asarray(found.quantile([TAIL, 0.5, 1 - TAIL])).T
         ranges[known] = problem.means(each)[known]
     return {
         "skill": ((), table[1, 0, 0]),

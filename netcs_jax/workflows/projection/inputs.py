@@ -69,7 +69,7 @@ class Inputs:
         until = _last_year(tables[0], records, until, notes)
         if until >= period[0]:
             notes.append(f"The observations to {until} reach into the period that is projected.")
-        compared, projected = (_filled(tables[at], period[1], temperature) for at in (0, -1))
+        compared, projected = (_filled(tables[at], int(period[1]), temperature) for at in (0, -1))
         projected = projected.reindex(compared.index, columns=compared.columns)
         return Inputs(compared, projected, records, until, "".join(units), notes)
 
@@ -129,13 +129,14 @@ def _last_year(runs: pd.DataFrame, records: list[Yearly], until: Any, notes: lis
 
 def _filled(table: pd.DataFrame, end: int, temperature: bool) -> pd.DataFrame:
     """With gaps of up to two years bridged, and a run that falls so short of an end carried on."""
-    years = np.arange(table.columns[0], max(end, LAST_YEAR, table.columns[-1]) + 1)
+    first, last = table.columns.to_numpy(int)[[0, -1]]
+    years = np.arange(first, max(end, LAST_YEAR, last) + 1)
     values = table.reindex(columns=years).to_numpy(float, copy=True)
     for row in np.flatnonzero(np.isnan(values).any(axis=1) & np.isfinite(values).any(axis=1)):
         (at,) = np.nonzero(np.isfinite(one := values[row]))
         for gap in np.flatnonzero((np.diff(at) > 1) & (np.diff(at) <= _LONGEST_GAP + 1)):
             one[at[gap] : at[gap + 1]] = np.interp(range(at[gap], at[gap + 1]), at, one[at])
-        for short in (end - years[at[-1]], LAST_YEAR - years[at[-1]]):
+        for short in (int(x - years[at[-1]]) for x in (end, LAST_YEAR)):
             if 0 < short <= _LONGEST_GAP and len(at) >= _LINE_YEARS:
                 later = at[-1] + 1 + np.arange(short)
                 one[later] = np.polyval(
