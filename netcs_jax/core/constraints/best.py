@@ -1,5 +1,6 @@
 """The one answer: a blend of no constraint, a weighting and the regression, tested as a whole."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -31,7 +32,7 @@ from netcs_jax.core.constraints.student import (
 from netcs_jax.core.constraints.trials import Skill
 
 MAX_FOLDS, _INNER_FOLDS = 20, 5
-_FEW_POINTS = 128
+_FEW_POINTS, _JUDGES = 128, 64
 # With fewer, the jackknife claims skill twice as often as it should.
 _LEAST_MODELS = 8
 LEAST_GAIN = 0.03
@@ -78,6 +79,19 @@ class _Targets(NamedTuple):
     model_level: Array
 
 
+class _Weighed(NamedTuple):
+    """What all turns share of a weighting. Its rows are those of `_Choice`."""
+
+    weights: Any
+    """[row, model], made without the row's fold."""
+    mix: Any
+    squares: Array
+    within: Array
+    sampled: Any
+    shares: Array
+    usable: Any
+
+
 class _Choice(NamedTuple):
     """A row for each member, and a last one for the observation."""
 
@@ -121,28 +135,17 @@ def best_estimate(
     if observed is None:
         raise ValueError("A regression needs the observed predictors")
     fold, turns, count, weighable = _turns(design.family, model, given)
-
-    choice = _blank(given, observation.distances if weighting else None)
+    choice, weigh = _blank(given, observation.distances if weighting else None), None
     if weighting is not None and (is_traced(weighable) or weighable):
-        evidence = weighting.prepare(evidence, given.model_level)
-        rows = members_as_observed(evidence, observation)
-    else:
-        weighting = rows = None
-
+        weigh = _weigher(weighting, evidence, observation, given, fold, weighable)
     # Choosing needs only the mean, but a few points more cost less than another compilation.
-    few = len(given.area) <= _FEW_POINTS
+    values = given.values if len(given.area) <= _FEW_POINTS else given.level[:, None]
 
     def choose(choice: _Choice, turn: tuple) -> _Choice:
         labels, level, model_level, inner, own = turn
-        found = held_out(
-            design, level, given.values if few else given.level[:, None], observed, inner
-        )
-        weights = None
-        if weighting is not None and rows is not None:
-            truth = (jnp if is_traced(model) else np).append(model, -1)
-            weights = forecasts_without(weighting, evidence, model_level, labels, rows, truth)
-            weights = weights.weights, weights.details.get("share"), rows.distances, weighable
-        return _chosen(choice, own, given, level, found.mean, weights, design.predictors.subsets)
+        means = held_out(design, level, values, observed, inner).mean
+        weighed = weigh and weigh(labels, model_level)
+        return _chosen(choice, own, given, level, means, weighed, design.predictors.subsets)
 
     if is_traced(turns[1]) or any(map(is_traced, jax.tree.leaves((evidence, observation)))):
         choice = jax.lax.scan(lambda x, turn: (choose(x, turn), None), choice, turns)[0]
@@ -162,6 +165,60 @@ def best_estimate(
 
     scores = skill(-1), skill(ALL_SETS), skill(LINE), skill(-1, UNCONSTRAINED), skill(-1, FIRST_SET)
     return _concluded(variants, blend, choice, scores, given, shape=targets.shape[1:])
+
+
+def _weigher(
+    method: Constraint,
+    evidence: Evidence,
+    seen: Observation,
+    given: _Targets,
+    fold: Any,
+    usable: Any,
+) -> Callable[[Any, Any], tuple]:
+    """From a turn's labels and targets to the weighting's part in `_chosen`."""
+    evidence, model = method.prepare(evidence, given.model_level), evidence.model
+    rows = members_as_observed(evidence, seen)
+    group, truth, sampled, taken = _sample(model, given, fold)
+    if not is_traced(sampled):
+        group, truth, sampled = jax.device_get((group, truth, sampled))
+    outer = forecasts_without(method, evidence, given.model_level, group, rows, truth)
+    squares = _squares(rows.distances, given.shares, fold)
+    fixed = _Weighed(outer.weights, outer.details.get("share"), *squares, sampled, taken, usable)
+    few = jax.tree.map(lambda x: (jnp.asarray(x) if is_traced(sampled) else x)[sampled], rows)
+
+    def of_turn(labels: Any, targets: Any) -> tuple:
+        inner = forecasts_without(method, evidence, targets, labels, few, truth[sampled])
+        return inner.weights, fixed
+
+    return of_turn
+
+
+@compiled()
+def _sample(model: Any, given: _Targets, fold: Any) -> tuple[Array, Array, Array, Array]:
+    """Each model's fold and each row's model; the members that judge a weighting, and their shares.
+
+    Weights are slow to make, so those are the first few of each model.
+    """
+    n_models, known = len(given.model_level), given.shares > 0
+    most = max(1, _JUDGES // n_models)
+    order = jnp.argsort(jnp.where(known, model, n_models))
+    place = jnp.arange(len(model)) - jnp.searchsorted(
+        jnp.where(known, model, n_models)[order], model[order]
+    ).astype(int)
+    chosen = jnp.zeros(len(model), bool).at[order].set(place < most) & known
+    sampled = jnp.argsort(~chosen)[: most * n_models]
+    group = jnp.zeros(n_models, int).at[model].max(fold[:-1])
+    shares = member_shares(model, jnp.where(chosen, 0, jnp.nan))
+    return group, jnp.append(model, -1), sampled, shares[sampled]
+
+
+@compiled()
+def _squares(distances: Any, shares: Any, fold: Any) -> tuple[Array, Array]:
+    """[row, diagnostic, fold]: the sums of squared distances by `shares`; and [member, fold]."""
+    distances = jnp.where((shares > 0)[None, None], distances, 0)
+    size = jax.lax.stop_gradient(distances.max(axis=(0, 2), keepdims=True))
+    within = jax.nn.one_hot(fold[:-1], MAX_FOLDS)
+    return divide(distances, size) ** 2 @ (within * shares[:, None]), within
 
 
 @compiled("n_models", "by_member")
@@ -221,24 +278,25 @@ def _chosen(
 ) -> _Choice:
     """With the `own` rows filled in, from the inner forecasts of the members with a `level`."""
     counted = jnp.isfinite(level)
-    shares = jnp.where(counted, given.shares, 0)
-    count, new = shares.sum(), choice
-    shares = divide(shares, count)
+    count, new = jnp.sum(given.shares, where=counted), choice
+    shares = divide(jnp.where(counted, given.shares, 0), count)
     means = means[:, :-1, 0] if means.shape[2] == 1 else means[:, :-1] @ given.area
-    inner = [means[UNCONSTRAINED], means[UNCONSTRAINED], means[ALL_SETS]]
+    misses = means[np.array([UNCONSTRAINED, UNCONSTRAINED, ALL_SETS])] - given.level[None]
     usable = [True, False, subsets.any()]
     if weighed is not None:
-        weights, mix, distances, weighable = weighed
-        sound = jnp.isfinite(weights).all(axis=1)
-        mean = jnp.where(sound[:, None], weights, 0) @ given.by_model
-        inner[1] = mean[:-1] @ given.area
-        usable[1] = weighable & jnp.all(sound | ~(own | jnp.append(counted, False)))
-        variance = shares @ (mean[:-1] - given.values) ** 2
-        far, excess = _remoteness(distances, shares)
-        mix = jnp.full_like(excess, 1 / excess.shape[1]) if mix is None else jnp.nan_to_num(mix)
-        variance = jnp.broadcast_to(variance, mean.shape)
-        new = _Choice(choice.shares, mean, variance, jnp.sum(mix * excess, axis=1), far)
-    misses = jnp.where(counted[None], jnp.stack(inner) - jnp.nan_to_num(level)[None], 0)
+        inner, outer = weighed
+        far, excess = _remoteness(outer, shares, count)
+        mix = jnp.full_like(excess, 1 / excess.shape[1]) if outer.mix is None else outer.mix
+        counted = counted[outer.sampled] & (outer.shares > 0)
+        shares = divide(jnp.where(counted, outer.shares, 0), count)
+        sound = jnp.isfinite(inner).all(where=counted[:, None])
+        usable[1] = outer.usable & sound & jnp.isfinite(outer.weights).all(where=own[:, None])
+        wrong = jnp.nan_to_num(inner) @ given.by_model - given.values[outer.sampled]
+        misses = misses[:, outer.sampled].at[1].set(wrong @ given.area)
+        mean = jnp.nan_to_num(outer.weights) @ given.by_model
+        variance = jnp.broadcast_to(shares @ wrong**2, mean.shape)
+        new = _Choice(choice.shares, mean, variance, jnp.sum(jnp.nan_to_num(mix) * excess, 1), far)
+    misses = jnp.where(counted[None], misses, 0)
     # An inner fit to too few models has no forecast; those that have one decide.
     judged = jnp.isfinite(misses).all(axis=0)
     misses = jnp.where(judged[None], misses, 0)
@@ -252,15 +310,13 @@ def _chosen(
     )
 
 
-def _remoteness(distances: Array, shares: Array) -> tuple[Array, Array]:
+def _remoteness(weighed: _Weighed, shares: Array, count: Array) -> tuple[Array, Array]:
     """[row, diagnostic]: whether it is beyond every member, and if so by how many variances.
 
     A point z standard deviations from the centre has a mean square distance of z² + 1, against 2
     between members.
     """
-    distances = jnp.where((shares > 0)[None, None], distances, 0)
-    size = jax.lax.stop_gradient(distances.max(axis=(0, 2), keepdims=True))
-    squares = divide(distances, size) ** 2 @ shares
+    squares = divide(weighed.squares @ (shares @ weighed.within > 0).astype(float), count)
     # A member's distance to itself is none.
     among = divide(squares[:-1], 1 - shares[:, None])
     far = squares > jnp.max(among, 0, where=(shares > 0)[:, None], initial=0)[None]
