@@ -129,7 +129,7 @@ def test_an_upgrade_changes_nothing_that_was_stored(stored, constrained, tmp_pat
     for name in before.attrs.keys() - {"format_version"}:
         assert np.array_equal(after.attrs[name], before.attrs[name])
     if before.workflow == "constrain":
-        assert {x for x in constrained if not re.match("varied|predictor", x)} <= set(after)
+        assert {x for x in constrained if not re.search("varied|predictor", x)} <= set(after)
         assert ncs.weigh(stored, after.target_value.T.to_pandas()).weight.notnull().all()
         assert ncs.to_core(stored).ok
     ncs.save_result(after, tmp_path / "result.nc")
