@@ -11,6 +11,7 @@ from scipy import integrate, stats
 import netcs_jax as ncs
 from netcs_jax import core, synthetic
 from netcs_jax.core.constraints.student import equal_errors
+from netcs_jax.report.constraints.text import headline
 from verification.claims import assert_allclose, assert_that
 from verification.real_ensemble import unpacked
 from verification.test_transforms import assert_slope
@@ -87,7 +88,9 @@ def test_the_regression_is_differentiable_and_a_model_counts_once():
     whole = jax.jit(lambda all: score(all[:90, None], all[90:120], all[120:]))
     assert_slope(whole, point, random.normal(size=121))
     again = np.append(np.arange(90), [0, 1, 2] * 9)
-    assert_allclose(score(x[again], y, seen.predictors, MODEL[again]), whole(point))
+    # Away from the edge, where the members' scatter is estimated and so their number matters.
+    at = np.array([0.5])
+    assert_allclose(score(x[again], y, at, MODEL[again]), score(x, y, at))
 
 
 @pytest.mark.truth
@@ -125,7 +128,7 @@ def test_kin_alone_give_no_verdict_of_skill_and_mostly_the_unconstrained_range()
     plain = [result for result in results if result.best_share[0] == 1]
     assert_that(len(plain) / 60, "≥", 0.8)
     assert_allclose(plain[0].best_estimate, plain[0].unconstrained_estimate)
-    assert "unconstrained" in ncs.report.summary(plain[0].expand_dims("target")).splitlines()[0]
+    assert "unconstrained" in headline(plain[0])
 
 
 @pytest.mark.truth
