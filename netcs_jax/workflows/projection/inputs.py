@@ -69,8 +69,9 @@ class Inputs:
         until = _last_year(tables[0], records, until, notes)
         if until >= period[0]:
             notes.append(f"The observations to {until} reach into the period that is projected.")
-        compared, projected = (_filled(tables[at], int(period[1]), temperature) for at in (0, -1))
-        projected = projected.reindex(compared.index, columns=compared.columns)
+        tables = [_filled(table, int(period[1]), temperature) for table in tables]
+        compared = tables[0]
+        projected = tables[-1].reindex(compared.index, columns=compared.columns)
         return Inputs(compared, projected, records, until, "".join(units), notes)
 
     def trends(self, error: float) -> Signed:
