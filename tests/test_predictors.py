@@ -10,6 +10,7 @@ import netcs_jax as ncs
 from netcs_jax import core
 from netcs_jax.data.tables.distances import read_predictors
 from netcs_jax.data.tables.families import families_of
+from netcs_jax.workflows.constraints.headline import Regressors
 from netcs_jax.workflows.constraints.targets import read_targets
 from tests.test_weigh import WORLD
 
@@ -72,6 +73,21 @@ def test_a_table_of_predictors_gives_what_a_dataset_does():
     ):
         assert_allclose(found.best_estimate, expected.best_estimate)
         assert_allclose(found.perfect_model, expected.perfect_model)
+
+
+def test_predictors_whose_names_open_alike_are_each_named_when_outside():
+    table = with_rows(VALUES, **{"observed": 0, "observed error": 0})
+    table["ratio of a"] = table["tied_value"].mask(table.model.to_numpy() == "observed", 99)
+    found = read_predictors(table.rename(columns={"tied_value": "ratio of b"}).iloc[:, ::-1])
+    kinds = {name: each.signed for name, each in found.diagnostics.items()}
+    model = np.unique(found.model, return_inverse=True)[1]
+    assert Regressors(kinds, list(kinds)).outside(model, model >= 0) == ["ratio of a"]
+
+
+def test_a_regression_refuses_more_models_than_members():
+    evidence = core.Evidence(np.arange(4, 9), predictors=core.Predictors.of(np.eye(5, 1)))
+    with pytest.raises(ValueError, match="9 models need as many members"):
+        core.Regression().fit(evidence, np.arange(9.0))
 
 
 def test_observed_rows_and_a_stated_error_add_up():

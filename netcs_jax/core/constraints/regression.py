@@ -25,7 +25,7 @@ from netcs_jax.core.linalg.solve import inverse_factor
 UNCONSTRAINED, LINE, FIRST_SET, ALL_SETS = range(4)
 """One fit gives four: with no predictor, by least squares on the first, and two averages."""
 # Where the edge begins, on the way from the centre to the last model, and how much of the slope
-# that noise took is given back there. Both were set on synthetic worlds, within and beyond.
+# that noise took is given back there. Both were set on synthetic worlds, with CMIP6 in view.
 _NEAR_EDGE, _REGAINED = 0.7, 0.4
 
 
@@ -59,6 +59,9 @@ class Regression(Constraint):
         return jax.tree_util.Partial(_forecast, design, targets)
 
     def design(self, evidence: Evidence, n_models: int) -> "Design":
+        # Sums by model and by fold have one slot a member.
+        if n_models > len(evidence.model):
+            raise ValueError(f"{n_models} models need as many members; leave out those with none")
         blank = Predictors.of(np.zeros((len(evidence.model), 1)), [None])
         family = np.arange(n_models) if evidence.family is None else evidence.family
         predictors = blank if evidence.predictors is None else evidence.predictors

@@ -79,8 +79,11 @@ class Regressors:
     @property
     def named(self) -> dict[str, Signed]:
         """The kinds in use, under the words that their predictors' names share."""
-        kinds = (each for kind, each in self.kinds.items() if kind in self.used)
-        return {each.names[0].split(" of ")[0].split(" from ")[0]: each for each in kinds}
+
+        def label(names: list[str]) -> str:
+            return names[0] if len(names) == 1 else names[0].split(" of ")[0].split(" from ")[0]
+
+        return {label(each.names): each for kind, each in self.kinds.items() if kind in self.used}
 
     def variables(self, model: np.ndarray) -> xr.Dataset:
         if not self.kinds:
